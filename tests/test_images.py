@@ -1,4 +1,5 @@
 import io
+import os
 
 import numpy as np
 import pytest
@@ -92,6 +93,14 @@ def test_every_kind_of_picture_comes_back_exactly(size, channels):
     ):
         SummaryWriter("log").add_image("x", pixels, dataformats="HWC")
         assert (picture("log", "x").reshape(pixels.shape) == pixels).all()
+
+
+def test_pngs_are_about_as_small_as_pillows(writer):
+    y, x = np.mgrid[0:1:512j, 0:1:512j]
+    pixels = (np.dstack([x * y, y, np.hypot(x, y) / 1.5]) * 255).astype(np.uint8)
+    writer.add_image("x", pixels, dataformats="HWC")
+    Image.fromarray(pixels).save("pillow.png")
+    assert len(last("log", "x").image.encoded_image_string) < 1.1 * os.path.getsize("pillow.png")
 
 
 @pytest.mark.parametrize("repeats", [[2, 2, 2, 2, 2, 2], [3, 1, 1, 4, 1, 2], [9, 0, 0, 0, 0, 0]])

@@ -10,11 +10,10 @@ def to_uint8(array: np.ndarray) -> np.ndarray:
     if array.dtype == np.uint8:
         return array
     if array.dtype.kind == "f":
-        # Unlike clip, fmax turns NaN into the other operand.
-        scaled = np.fmax(array, 0, dtype=np.promote_types(array.dtype, np.float32))
-        np.minimum(scaled, 1, out=scaled)
-        scaled *= 255
-        return scaled.astype(np.uint8)
+        if not 0 <= array.min(initial=0) <= array.max(initial=0) <= 1:
+            array = np.minimum(np.fmax(array, 0), 1)  # Unlike clip, fmax turns NaN into the other operand.
+        scaled = np.empty_like(array, np.uint8)
+        return np.multiply(array, 255, out=scaled, casting="unsafe", dtype=np.promote_types(array.dtype, np.float32))
     brightest = array.max(initial=0)
     if array.dtype == np.uint16 and brightest > 255:
         return (array >> 8).astype(np.uint8)

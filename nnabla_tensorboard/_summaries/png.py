@@ -1,6 +1,6 @@
-"""A PNG encoder that spends no more effort on a picture than pays off.
+"""A PNG encoder several times as fast as Pillow's, which tries every filter on every row and packs with zlib.
 
-Pillow tries every filter on every row and then searches hard for repeats, which noise and photographs lack.
+We use one filter, in NumPy, and libdeflate.
 """
 
 from __future__ import annotations
@@ -8,15 +8,13 @@ from __future__ import annotations
 import struct
 import zlib
 
+import deflate
 import numpy as np
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # By the number of channels.
 _PAETH = 4
-_EFFORTS = [(1, zlib.Z_RLE), *((level, zlib.Z_DEFAULT_STRATEGY) for level in (1, 4, 5))]  # The fastest first.
-_USUAL_EFFORT = 6, zlib.Z_DEFAULT_STRATEGY
-_ALLOWED_GROWTH = 1.06
-_SAMPLED_ROWS, _OF_ROWS = 4, 128
+_LEVEL = 6  # Below it, gentle gradients come out a fifth larger than Pillow's.
 
 
 def encode(picture: np.ndarray) -> bytes:
@@ -24,7 +22,7 @@ def encode(picture: np.ndarray) -> bytes:
     height, width, channels = picture.shape
     rows = _filtered_enlargement(picture) if np.array_equal(picture[:1], picture[1:2]) else _filtered(picture)
     header = struct.pack(">IIBBxxx", width, height, 8, _COLOUR_TYPES[channels])
-    data = _deflate(rows, *_effort(rows))
+    data = deflate.zlib_compress(rows.data, _LEVEL)
     return b"".join((_SIGNATURE, _chunk(b"IHDR", header), _chunk(b"IDAT", data), _chunk(b"IEND", b"")))
 
 
@@ -36,11 +34,13 @@ def _filtered(picture: np.ndarray) -> np.ndarray:
         padded[1:, 1:, channel] = picture[..., channel]
     flat = padded.reshape(height + 1, -1)
     left, above, corner = flat[1:, :-channels], flat[:-1, channels:], flat[:-1, :-channels]
-    across, down = np.subtract(above, corner, dtype=np.int16), np.subtract(left, corner, dtype=np.int16)
-    to_corner, to_left, to_above = np.abs(across + down), np.abs(across, out=across), np.abs(down, out=down)
+    # That is the corner if it lies in the middle third between the other two, and else the one further from it.
+    low, high = np.minimum(left, above), np.maximum(left, above)
+    between = np.minimum(np.maximum(corner, low), high)
+    from_low, from_high = between - low, high - between
     # Choosing by multiplication, which wraps as PNG does, is far faster than np.where.
-    prediction = corner + (above - corner) * (to_above <= to_corner).view(np.uint8)
-    prediction += (left - prediction) * ((to_left <= to_above) & (to_left <= to_corner)).view(np.uint8)
+    prediction = corner + (high - corner) * (from_low <= from_high // 2).view(np.uint8)
+    prediction += (low - prediction) * (from_high <= from_low // 2).view(np.uint8)
     rows = np.full((height, 1 + width * channels), _PAETH, np.uint8)
     np.subtract(flat[1:, channels:], prediction, out=rows[:, 1:])
     return rows
@@ -55,21 +55,5 @@ def _filtered_enlargement(picture: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _effort(rows: np.ndarray) -> tuple[int, int]:
-    """The least that packs a sample of the rows nearly as well as the usual effort does."""
-    if len(rows) < _OF_ROWS:
-        return _USUAL_EFFORT
-    sample = rows[(np.arange(len(rows)) + _OF_ROWS // 2) % _OF_ROWS < _SAMPLED_ROWS]
-    limit = _ALLOWED_GROWTH * len(_deflate(sample, *_USUAL_EFFORT))
-    if limit < sample.size / 12:  # Drawings are quick at any effort, and a few rows say little about them.
-        return _USUAL_EFFORT
-    return next((effort for effort in _EFFORTS if len(_deflate(sample, *effort)) <= limit), _USUAL_EFFORT)
-
-
-def _deflate(rows: np.ndarray, level: int, strategy: int) -> bytes:
-    compressor = zlib.compressobj(level, memLevel=9, strategy=strategy)
-    return compressor.compress(rows.data) + compressor.flush()
-
-
-def _chunk(kind: bytes, data: bytes) -> bytes:
+def _chunk(kind: bytes, data: bytes | bytearray) -> bytes:
     return b"".join((struct.pack(">I4s", len(data), kind), data, struct.pack(">I", zlib.crc32(data, zlib.crc32(kind)))))
