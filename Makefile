@@ -22,8 +22,8 @@ bench: .venv/has-dev
 screenshots: .venv/has-dev
 	$(BIN)/python docs/screenshots.py
 
-.venv/has-%: setup.cfg | .venv/pyvenv.cfg $(filter .tools/%,$(UV))
-	$(UV) pip install --python $(BIN)/python --editable ".[$*]"
+.venv/has-%: setup.cfg setup.py nnabla_tensorboard/_summaries/_tally.c | .venv/pyvenv.cfg $(filter .tools/%,$(UV))
+	$(UV) pip install --python $(BIN)/python --reinstall-package nnabla-tensorboard --editable ".[$*]"
 	touch $@
 
 .venv/pyvenv.cfg: | $(filter .tools/%,$(UV))

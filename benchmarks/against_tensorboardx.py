@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from functools import partial
 from typing import Any, Callable
+from unittest import mock
 
 import crc32c  # noqa: F401  Without it, tensorboardX would compute its checksums in Python.
 import networks
@@ -67,6 +68,7 @@ def pictures(rng: np.random.Generator) -> dict[str, np.ndarray]:
         "noise": rng.random((3, 512, 512)),
         "photograph": np.asarray(photograph).transpose(2, 0, 1) / 255,
         "smooth waves": np.sin([9 * x + 5 * y, 14 * np.hypot(x, y), 20 * x * y]) / 2 + 0.5,
+        "gentle gradients": np.array([x * y, y, np.hypot(x, y) / 1.5]),
     }
 
 
@@ -80,7 +82,9 @@ def main() -> None:
         calls = partial(histograms, [array])
         memory = peak_megabytes(through(SummaryWriter, calls))
         extra = f"{memory:.1f} MB of memory ({against('under 16', memory < 16)})"
-        compare(f"histogram of 10M float32, {name}", calls, partial(bare, 1, [array]), 12, extra)
+        compare(f"histogram of 10M float32, {name}", calls, partial(bare, 1, [array]), 12, extra, rounds=15)
+        with mock.patch("nnabla_tensorboard._summaries.histogram.tally", None):
+            compare("the same, without the C module", calls, partial(bare, 1, [array]), 12)
 
     small = list(rng.standard_normal((1000, 256), np.float32))
     compare("1,000 histograms of 256 values", partial(histograms, small), partial(bare, 1000, small), 5)

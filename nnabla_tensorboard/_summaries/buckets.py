@@ -9,7 +9,7 @@ values up to each. The curve only rises, so the two arrays can be sorted apart a
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Iterator, Tuple
+from typing import Any, Iterator, Tuple
 
 import numpy as np
 
@@ -21,12 +21,14 @@ _EQUAL = np.linspace(0, 1, 61)[1:]  # The Histograms page has 30 bins.
 _REST = 1 - _EQUAL
 _REPEATS = 11  # Repeated values that may get a bucket of their own. This keeps a histogram under 2 kB.
 _CHUNK = 2**17
-_SAMPLE = 2048
+# Steps of the golden ratio fall in with no period of an array, and draw no random numbers.
+_SAMPLE = np.arange(2048) * 0.6180339887498949 % 1
 
 
 def chunks(values: np.ndarray) -> Iterator[np.ndarray]:
-    """Flat pieces that fit the cache, whatever the strides."""
-    return np.nditer(values, ["external_loop", "buffered"], buffersize=_CHUNK)  # type: ignore[return-value]
+    """Contiguous pieces that fit the cache, whatever the strides."""
+    flags: Any = [["readonly", "contig", "aligned"]]  # NumPy's type stubs misspell "contig".
+    return np.nditer(values, ["external_loop", "buffered"], flags, buffersize=_CHUNK)  # type: ignore[return-value]
 
 
 def of_sorted(ordered: np.ndarray) -> Points:
@@ -52,30 +54,31 @@ class Cells:
     """
 
     def __init__(self, values: np.ndarray) -> None:
-        # Steps of the golden ratio fall in with no period of the array, and draw no random numbers.
-        sample = values.flat[(np.arange(_SAMPLE) * 0.6180339887498949 % 1 * values.size).astype(np.intp)]
+        sample = values.flat[(_SAMPLE * values.size).astype(np.intp)]
         sample = np.sort(sample[np.isfinite(sample)]).astype(np.float64)
-        self._centre = sample[sample.size // 2] if sample.size else 0.0
+        self.centre = sample[sample.size // 2] if sample.size else 0.0
         self._unit = 1.0
         if values.itemsize > 4:  # Distances may lie outside float32's range.
-            distances = np.abs(sample / 2 - self._centre / 2)
+            distances = np.abs(sample / 2 - self.centre / 2)
             self._unit = np.median(distances[distances > 0]) if distances.any() else 1.0
-        self._counts = np.zeros(2**16, np.int64)
+        self.tables = np.zeros((2, 2**16), np.int64)  # The counts are their sum. `_tally.c` fills both.
         self._bits = np.empty(_CHUNK, "<f4")
 
     def add(self, chunk: np.ndarray) -> None:
         distances = self._bits[: chunk.size]
         if chunk.dtype == np.float32:
-            np.subtract(chunk, np.float32(self._centre), out=distances)
+            np.subtract(chunk, np.float32(self.centre), out=distances)
         else:
-            distances[:] = np.subtract(chunk, self._centre, dtype=np.float64) / self._unit
+            distances[:] = np.subtract(chunk, self.centre, dtype=np.float64) / self._unit
         counts = np.bincount(distances.view("<u2")[1::2])
-        self._counts[: counts.size] += counts
+        self.tables[0, : counts.size] += counts
 
     def points(self, low: float, high: float) -> Points:
         # Bit patterns rise with magnitude, so the negative half of the cells runs backwards.
-        counts = np.concatenate((self._counts[: 2**15 - 1 : -1], self._counts[: 2**15]))
-        bounds = _cell_bounds() * self._unit + self._centre
+        used = np.flatnonzero(np.logical_or(*self.tables))
+        used = np.concatenate((used[used >= 2**15][::-1], used[used < 2**15]))
+        counts = self.tables.take(used, axis=1).sum(axis=0)
+        places = np.where(used < 2**15, used + 2**15, 2**16 - 1 - used)
         upto = np.concatenate(([0], counts.cumsum()))
         heavy = np.flatnonzero(counts > upto[-1] / 100)
         own = np.concatenate(
@@ -84,10 +87,11 @@ class Cells:
                 heavy[np.argsort(counts[heavy])[-_REPEATS:]],
             )
         )
-        chosen = np.concatenate(
-            (own, own + 1, upto.searchsorted(_TAILS * upto[-1]), bounds.searchsorted(_equal_edges(low, high)[:-1]))
-        )
-        return np.append(bounds[chosen], high), np.append(upto[chosen], upto[-1])
+        tails = upto.searchsorted(_TAILS * upto[-1]) - 1
+        equal = _cell_bounds().searchsorted((_equal_edges(low, high)[:-1] - self.centre) / self._unit)
+        chosen = np.concatenate((places[own], places[own] + 1, places[tails] + 1, equal))
+        limits = _cell_bounds()[chosen] * self._unit + self.centre
+        return np.append(limits, high), np.append(upto[places.searchsorted(chosen)], upto[-1])
 
 
 class Given:

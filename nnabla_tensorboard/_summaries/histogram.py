@@ -12,6 +12,11 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from .._notices import Notices
 from . import buckets
 
+try:
+    from ._tally import tally
+except ImportError:  # Installed without a C compiler.
+    tally = None
+
 MAX_BINS = 10_000
 _SORT_UP_TO = 2**14
 _RULES = ("auto", "fd", "doane", "scott", "stone", "rice", "sturges", "sqrt")
@@ -33,10 +38,12 @@ def encode(
         raise ValueError(f"{tag!r}: got max_bins={max_bins}; expected 1 or more")
     with np.errstate(all="ignore"):
         edges = _given_edges(tag, values, bins)
-        if edges is None and values.size <= _SORT_UP_TO:
+        if edges is not None:
+            totals, points = _measure(values, buckets.Given(edges))
+        elif values.size <= _SORT_UP_TO:
             totals, points = _measure_by_sorting(values)
         else:
-            totals, points = _measure(values, buckets.Cells(values) if edges is None else buckets.Given(edges))
+            totals, points = _measure_in_c(values) or _measure(values, buckets.Cells(values))
     if points is None:
         notices.warn_once((tag, "empty"), f"{tag!r}: no finite value among {values.size}; histogram skipped.")
         return None
@@ -82,6 +89,20 @@ def _measure_by_sorting(values: np.ndarray) -> tuple[_Totals, buckets.Points | N
     return totals, buckets.of_sorted(ordered)
 
 
+def _measure_in_c(values: np.ndarray) -> tuple[_Totals, buckets.Points] | None:
+    """None unless the values are float32, finite, and of a size that float32 can sum."""
+    if tally is None or values.dtype != np.float32:
+        return None
+    cells = buckets.Cells(values)
+    low, high, total, squares = math.inf, -math.inf, 0.0, 0.0
+    for chunk in buckets.chunks(values):
+        least, most, more_total, more_squares = tally(chunk, cells.centre, cells.tables)
+        if math.isnan(more_total) or not _squares_fit_float32(least, most):
+            return None
+        low, high, total, squares = min(low, least), max(high, most), total + more_total, squares + more_squares
+    return _Totals(low, high, values.size, total, squares), cells.points(low, high)
+
+
 def _measure(
     values: np.ndarray, counter: buckets.Cells | buckets.Given | None = None
 ) -> tuple[_Totals, buckets.Points | None]:
@@ -94,8 +115,8 @@ def _measure(
                 continue
             least, most = chunk.min(), chunk.max()
         low, high, num = min(low, float(least)), max(high, float(most)), num + chunk.size
-        # Sums in float32 take half the time, and keep four digits or more, unless the squares leave its range.
-        fits = chunk.dtype == np.float32 and 1e-12 < max(-least, most) < 1e12
+        # Sums in float32 take half the time, and keep four digits or more.
+        fits = chunk.dtype == np.float32 and _squares_fit_float32(least, most)
         terms = chunk if fits else chunk.astype(np.float64, copy=False)
         # einsum is vectorised, and unlike `dot` it wakes no BLAS threads to compete with training.
         total += float(np.einsum("i->", terms))
@@ -103,6 +124,10 @@ def _measure(
         if counter:
             counter.add(chunk)
     return _Totals(low, high, num, total, squares), counter.points(low, high) if counter and num else None
+
+
+def _squares_fit_float32(least: float, most: float) -> bool:
+    return least == most == 0 or 1e-12 < max(-least, most) < 1e12
 
 
 def _given_edges(tag: str, values: np.ndarray, bins: Any) -> np.ndarray | None:
