@@ -1,5 +1,6 @@
 """`nnabla-tensorboard convert` and `graph`."""
 
+import itertools
 import sys
 from pathlib import Path
 
@@ -114,6 +115,21 @@ def test_monitors_of_different_kinds_that_share_a_name(command):
     stock.MonitorImageTile("a", monitor).add(0, np.eye(2, dtype=np.float32)[None])
     assert command("convert", "log")[0] == 0
     assert set(logged("log")) == {"a", "a (timer)", "a (timer)/total seconds", "a (images)"}
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(["series", "timer", "tile"])), ids="-".join)
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_shared_name_keeps_the_tags_that_our_monitors_gave_it(order, count, command):
+    with ours.Monitor("log") as monitor:
+        log_once = {
+            "series": lambda: ours.MonitorSeries("a b", monitor).add(0, 1),
+            "timer": lambda: ours.MonitorTimeElapsed("a b", monitor, 1).add(0),
+            "tile": lambda: ours.MonitorImageTile("a b", monitor).add(0, np.eye(2, dtype=np.float32)[None]),
+        }
+        for family in order[:count]:
+            log_once[family]()
+    status, output = command("convert", "log")
+    assert (status, output.count(": 0 new points")) == (0, count)
 
 
 def test_graph(command):

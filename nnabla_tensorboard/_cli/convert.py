@@ -38,7 +38,7 @@ def convert_tree(top: str) -> int:
     for directory, folders, files in os.walk(top, onerror=lambda error: converter.complain(str(error))):
         folders.sort()
         converter.note_events(directory)
-        for source in sources.find(directory, files, directory == top):
+        for source in sources.find(directory, files, directory == top, converter.has_events):
             converter.convert(source)
             found += 1
     if not found:
@@ -67,6 +67,9 @@ class _Converter:
                 content = value.image if value.HasField("image") else value.simple_value
                 fingerprint = _fingerprint(content) if path.endswith(_SUFFIX) else None
                 self._last[file_stem(directory, tag)] = _Last(directory, tag, step, fingerprint)
+
+    def has_events(self, tag_path: str) -> bool:
+        return file_stem(*os.path.split(tag_path)) in self._last
 
     def convert(self, source: sources.Source) -> None:
         self._complaints_left = _MAX_COMPLAINTS

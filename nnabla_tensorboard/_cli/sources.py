@@ -17,7 +17,10 @@ from .._summaries import image
 
 Point = Tuple[str, int, Union[float, Summary.Image]]  # Tag, step and value.
 Complain = Callable[[str], None]
+HasEvents = Callable[[str], bool]  # Gets a tag, joined to its directory.
 
+_FOLDER = ""  # A PNG folder has no suffix.
+_ENDINGS = {SERIES: " (series)", TIMER: " (timer)", _FOLDER: " (images)"}
 _REPORT = "monitoring_report.yml"
 _PNG = re.compile(r"(\d{6,18})(?:-(\d{3,}))?\.png")
 _REPORT_LINE = re.compile(r"(?P<epoch>-?\d{1,18}):|\s+(?P<name>\S.*):\s+(?P<value>\S+)")
@@ -31,7 +34,7 @@ class Source(NamedTuple):
     points: Callable[[Complain], Iterator[Point]]
 
 
-def find(directory: str, files: list[str], is_top: bool) -> Iterator[Source]:
+def find(directory: str, files: list[str], is_top: bool, has_events: HasEvents) -> Iterator[Source]:
     files = sorted(name for name in files if not name.startswith("._"))  # Those are macOS's metadata.
     for file in files:
         path = os.path.join(directory, file)
@@ -39,16 +42,23 @@ def find(directory: str, files: list[str], is_top: bool) -> Iterator[Source]:
             yield Source(path, directory, partial(_report, path))
         for suffix in (SERIES, TIMER):
             if file.endswith(suffix):
-                name = _text(file[: -len(suffix)])
-                # Stock monitors of different kinds may share a name, which tags cannot.
-                name += " (timer)" if suffix == TIMER and name + SERIES in files else ""
+                name = _text(file[: -len(suffix)]) + _tag_ending(path[: -len(suffix)], suffix, has_events)
                 yield Source(path, directory, partial(_lines, path, name, suffix))
     if pictures := [match for match in map(_PNG.fullmatch, files) if match]:
         name = _text(os.path.basename(os.path.abspath(directory)))
-        shared = any(os.path.exists(directory + suffix) for suffix in (SERIES, TIMER))
-        tile = f"{name} (images)" if shared else name
+        tile = name + _tag_ending(directory, _FOLDER, has_events)
         run = directory if is_top else os.path.dirname(directory)
         yield Source(directory, run, partial(_pictures, directory, name, tile, pictures))
+
+
+def _tag_ending(stem: str, suffix: str, has_events: HasEvents) -> str:
+    """Monitors of different families may share a name, which tags cannot.
+
+    The first family keeps the name, unless the events show that it had an ending when it was logged.
+    """
+    sharing = [other for other in _ENDINGS if os.path.exists(stem + other)]
+    keeper = next((other for other in sharing if not has_events(stem + _ENDINGS[other])), None)
+    return "" if len(sharing) < 2 or suffix == keeper else _ENDINGS[suffix]
 
 
 def _lines(path: str, name: str, suffix: str, complain: Complain) -> Iterator[Point]:
