@@ -158,6 +158,13 @@ def test_integers_from_normalize_method_are_pixels():
     assert picture("log", "a/0").tolist() == [[0, 2, 100, 200]]
 
 
+def test_a_timers_fractional_index_warns_once_for_both_tags(warned):
+    timer = MonitorTimeElapsed("halves", Monitor("log"), interval=1)
+    for index in (0.5, 1.5):
+        timer.add(index)
+    assert len(warned()) == 1 and steps("log", "halves") == steps("log", "halves/total seconds") == [0, 1]
+
+
 def test_a_fractional_index_warns_once(warned):
     series = MonitorSeries("quarters", Monitor("log"), interval=0.25)
     for index in (0, 0.25, 0.5):

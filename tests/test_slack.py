@@ -69,6 +69,14 @@ def test_a_nan_is_told_at_once_and_once(slack):
     assert sum("loss is" in text for text in slack.texts) == 1
 
 
+def test_a_nan_is_told_under_the_tag_of_a_series_that_shares_its_name(slack):
+    monitor = Monitor("log")
+    MonitorTimeElapsed("loss", monitor).add(0)
+    with SlackReport(monitor, url=slack.url):
+        MonitorSeries("loss", monitor, interval=1000).add(0, math.nan)
+        assert wait_for(lambda: slack.texts)[0].endswith("loss (series) is nan at step 0")
+
+
 def test_check_finite_names_the_layer(slack):
     monitor = Monitor("log")
     y = F.relu(F.log(nn.Variable.from_numpy_array(np.float32([[-1, 1]]))))

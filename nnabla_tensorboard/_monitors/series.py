@@ -14,7 +14,7 @@ from .._notices import Notices
 from .._process import after_fork, at_exit, fork_safe_lock
 from .._writer_base import to_step
 from .log import Log
-from .textlog import SERIES, TextLog
+from .textlog import SERIES, TextLog, add_without_file
 
 _lock = fork_safe_lock()
 # Strong references: a series is often gone by the time the process exits.
@@ -89,11 +89,7 @@ class MonitorSeries(stock.MonitorSeries):
         if not self.buf and isinstance(value, np.ndarray):
             value = value.mean()
         mean = float(np.mean([*self.buf, value]) if self.buf else value)
-        path, self.sp = self.sp, None if self._text else self.sp  # The stock `add` would raise on a full disk.
-        try:
-            super().add(index, value)
-        finally:
-            self.sp = path
+        add_without_file(self, super().add, index, value)
         if self._text:
             self._text.append(f"{index} {mean:g}\n")
         if self._log:

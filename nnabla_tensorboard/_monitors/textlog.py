@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import contextlib
 import os
-from typing import Iterator
+from typing import Any, Callable, Iterator
 
 from .._events.file import APPEND, append_whole
 from .log import Log
@@ -79,6 +79,15 @@ class TextLog:
             status = os.stat(self.path)
             return (status.st_size, status.st_mtime_ns) if status.st_size else None
         return None
+
+
+def add_without_file(monitor: Any, stock_add: Callable[..., None], *arguments: Any) -> None:
+    """Where a TextLog writes the line, keep the stock `add` from doing so: it would raise on a full disk."""
+    path, monitor.sp = monitor.sp, None if monitor._text else monitor.sp
+    try:
+        stock_add(*arguments)
+    finally:
+        monitor.sp = path
 
 
 def _append(path: str, line: str) -> None:

@@ -9,7 +9,7 @@ from nnabla import monitor as stock
 from .._process import fork_safe_lock
 from .._writer_base import to_step
 from .log import Log
-from .textlog import TIMER, TextLog
+from .textlog import TIMER, TextLog, add_without_file
 
 _lock = fork_safe_lock()
 
@@ -64,11 +64,10 @@ class MonitorTimeElapsed(stock.MonitorTimeElapsed):
         if self._resumed_at is not None:  # Keep the stock schedule, but count from the resume.
             self.flush_at, self.interval, self._resumed_at = self._resumed_at - 1, 0, None
         iterations, lap = index - self.flush_at, self.lap
-        path, self.sp = self.sp, None if self._text else self.sp  # The stock `add` would raise on a full disk.
         try:
-            super().add(index)
+            add_without_file(self, super().add, index)
         finally:
-            self.interval, self.sp = interval, path
+            self.interval = interval
         seconds, total = self.lap - lap, self.lap - self.start
         if self._text:
             self._text.append(f"{index} {seconds} {iterations} {total}\n")
