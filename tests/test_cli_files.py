@@ -132,6 +132,23 @@ def test_a_shared_name_keeps_the_tags_that_our_monitors_gave_it(order, count, co
     assert (status, output.count(": 0 new points")) == (0, count)
 
 
+def test_a_later_series_does_not_take_the_tag_of_a_converted_tile(command):
+    monitor = stock.Monitor("log")
+    stock.MonitorImageTile("a", monitor).add(0, np.eye(2, dtype=np.float32)[None])
+    assert command("convert", "log")[0] == 0
+    stock.MonitorSeries("a", monitor).add(0, 7)
+    assert command("convert", "log")[0] == 0
+    assert set(logged("log")) == {"a", "a (series)"} and scalars("log", "a (series)") == [(0, 7)]
+
+
+def test_a_series_with_no_points_does_not_take_the_tag_of_a_timer(command):
+    with ours.Monitor("log") as monitor:
+        ours.MonitorTimeElapsed("a", monitor, 1).add(0)
+        ours.MonitorSeries("a", monitor)
+    assert command("convert", "log")[0] == 0
+    assert set(logged("log")) == {"a", "a/total seconds"}
+
+
 def test_graph(command):
     x = nn.Variable((1, 3))
     y = PF.affine(x, 2, name="fc")

@@ -14,6 +14,8 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from .._events.records import event_files, read_events
 from .._events.run import Run
 from .._monitors.log import file_stem
+from .._monitors.textlog import SERIES, TIMER
+from .._monitors.timer import timer_scalars
 from . import sources
 
 _SUFFIX = ".converted"
@@ -23,9 +25,10 @@ _MAX_COMPLAINTS = 100  # For each file.
 class _Last(NamedTuple):
     """The last event of a tag."""
 
-    run: str
+    file: str
     tag: str
     step: int
+    is_image: bool
     fingerprint: bytes | None  # None for what a monitor logged itself, with more digits than its text file has.
 
 
@@ -38,7 +41,7 @@ def convert_tree(top: str) -> int:
     for directory, folders, files in os.walk(top, onerror=lambda error: converter.complain(str(error))):
         folders.sort()
         converter.note_events(directory)
-        for source in sources.find(directory, files, directory == top, converter.has_events):
+        for source in sources.find(directory, files, directory == top, converter.logged_by):
             converter.convert(source)
             found += 1
     if not found:
@@ -64,12 +67,20 @@ class _Converter:
                 if not count & 0xFFF:
                     self._show_progress(path, count, "events read")
             for tag, (step, value) in last.items():
-                content = value.image if value.HasField("image") else value.simple_value
+                is_image = value.HasField("image")
+                content = value.image if is_image else value.simple_value
                 fingerprint = _fingerprint(content) if path.endswith(_SUFFIX) else None
-                self._last[file_stem(directory, tag)] = _Last(directory, tag, step, fingerprint)
+                self._last[file_stem(directory, tag)] = _Last(path, tag, step, is_image, fingerprint)
 
-    def has_events(self, tag_path: str) -> bool:
-        return file_stem(*os.path.split(tag_path)) in self._last
+    def logged_by(self, stem: str) -> str | None:
+        """The suffix of the family whose event came last under this file's tag. A timer logs two tags at once."""
+        directory, name = os.path.split(stem)
+        plain, total = (self._last.get(file_stem(directory, tag)) for tag in timer_scalars(name, 0, 0, 0))
+        if plain is None:
+            return None
+        if plain.is_image:
+            return sources.FOLDER
+        return TIMER if total and (total.file, total.step) == (plain.file, plain.step) else SERIES
 
     def convert(self, source: sources.Source) -> None:
         self._complaints_left = _MAX_COMPLAINTS
@@ -105,7 +116,8 @@ class _Converter:
     def _target(self, source: sources.Source, name: str) -> tuple[Run, str, float]:
         """Where the points of `name` go, and the step up to which they are there already."""
         last = self._last.get(file_stem(source.run, name))
-        self._run = Run.at(last.run if last else source.run, _SUFFIX)  # Kept, so that its next source shares the file.
+        directory = os.path.dirname(last.file) if last else source.run
+        self._run = Run.at(directory, _SUFFIX)  # Kept, so that its next source shares the file.
         if last is None:
             return self._run, name, -float("inf")
         # A stock monitor that runs again starts its file anew. Going back in steps replaces the old curve.

@@ -7,7 +7,7 @@ import os
 import re
 from functools import partial
 from pathlib import Path
-from typing import Callable, Iterator, NamedTuple, Tuple, Union
+from typing import Callable, Iterator, NamedTuple, Optional, Tuple, Union
 
 from tensorboard.compat.proto.summary_pb2 import Summary
 
@@ -17,10 +17,10 @@ from .._summaries import image
 
 Point = Tuple[str, int, Union[float, Summary.Image]]  # Tag, step and value.
 Complain = Callable[[str], None]
-HasEvents = Callable[[str], bool]  # Gets a tag, joined to its directory.
+LoggedBy = Callable[[str], Optional[str]]  # From a file's stem to the suffix of the family that has its tag.
 
-_FOLDER = ""  # A PNG folder has no suffix.
-_ENDINGS = {SERIES: " (series)", TIMER: " (timer)", _FOLDER: " (images)"}
+FOLDER = ""  # A PNG folder has no suffix.
+_ENDINGS = {SERIES: " (series)", TIMER: " (timer)", FOLDER: " (images)"}
 _REPORT = "monitoring_report.yml"
 _PNG = re.compile(r"(\d{6,18})(?:-(\d{3,}))?\.png")
 _REPORT_LINE = re.compile(r"(?P<epoch>-?\d{1,18}):|\s+(?P<name>\S.*):\s+(?P<value>\S+)")
@@ -34,7 +34,7 @@ class Source(NamedTuple):
     points: Callable[[Complain], Iterator[Point]]
 
 
-def find(directory: str, files: list[str], is_top: bool, has_events: HasEvents) -> Iterator[Source]:
+def find(directory: str, files: list[str], is_top: bool, logged_by: LoggedBy) -> Iterator[Source]:
     files = sorted(name for name in files if not name.startswith("._"))  # Those are macOS's metadata.
     for file in files:
         path = os.path.join(directory, file)
@@ -42,23 +42,20 @@ def find(directory: str, files: list[str], is_top: bool, has_events: HasEvents) 
             yield Source(path, directory, partial(_report, path))
         for suffix in (SERIES, TIMER):
             if file.endswith(suffix):
-                name = _text(file[: -len(suffix)]) + _tag_ending(path[: -len(suffix)], suffix, has_events)
+                name = _text(file[: -len(suffix)]) + _tag_ending(path[: -len(suffix)], suffix, logged_by)
                 yield Source(path, directory, partial(_lines, path, name, suffix))
     if pictures := [match for match in map(_PNG.fullmatch, files) if match]:
         name = _text(os.path.basename(os.path.abspath(directory)))
-        tile = name + _tag_ending(directory, _FOLDER, has_events)
+        tile = name + _tag_ending(directory, FOLDER, logged_by)
         run = directory if is_top else os.path.dirname(directory)
         yield Source(directory, run, partial(_pictures, directory, name, tile, pictures))
 
 
-def _tag_ending(stem: str, suffix: str, has_events: HasEvents) -> str:
-    """Monitors of different families may share a name, which tags cannot.
-
-    The first family keeps the name, unless the events show that it had an ending when it was logged.
-    """
-    sharing = [other for other in _ENDINGS if os.path.exists(stem + other)]
-    keeper = next((other for other in sharing if not has_events(stem + _ENDINGS[other])), None)
-    return "" if len(sharing) < 2 or suffix == keeper else _ENDINGS[suffix]
+def _tag_ending(stem: str, suffix: str, logged_by: LoggedBy) -> str:
+    """Monitors of different families may share a name, which tags cannot. The one that has it keeps it."""
+    sharing = [other for other in _ENDINGS if other == suffix or os.path.exists(stem + other)]
+    keeper = logged_by(stem)
+    return "" if suffix == (keeper if keeper in sharing else sharing[0]) else _ENDINGS[suffix]
 
 
 def _lines(path: str, name: str, suffix: str, complain: Complain) -> Iterator[Point]:

@@ -11,7 +11,8 @@ def to_uint8(array: np.ndarray) -> np.ndarray:
         return array
     if array.dtype.kind == "f":
         if not 0 <= array.min(initial=0) <= array.max(initial=0) <= 1:
-            array = np.minimum(np.fmax(array, 0), 1)  # Unlike clip, fmax turns NaN into the other operand.
+            array = np.fmax(array, 0)  # Unlike clip, fmax turns NaN into the other operand.
+            np.minimum(array, 1, out=array)
         scaled = np.empty_like(array, np.uint8)
         return np.multiply(array, 255, out=scaled, casting="unsafe", dtype=np.promote_types(array.dtype, np.float32))
     brightest = array.max(initial=0)
