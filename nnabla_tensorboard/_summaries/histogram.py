@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import numbers
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 
 from .._notices import Notices
 from . import buckets
@@ -85,7 +86,8 @@ def _measure_by_sorting(values: np.ndarray) -> tuple[_Totals, buckets.Points | N
         ordered = ordered[np.isfinite(ordered)]
     if not ordered.size:
         return _Totals(0, 0, 0, 0, 0), None
-    totals = _Totals(ordered[0], ordered[-1], ordered.size, ordered.sum(), np.einsum("i,i", ordered, ordered))
+    total, squares = np.add.reduce(ordered), np.add.reduce(ordered * ordered)
+    totals = _Totals(ordered.item(0), ordered.item(-1), ordered.size, total, squares)
     return totals, buckets.of_sorted(ordered)
 
 
@@ -200,8 +202,15 @@ def _summary(tag: str, totals: _Totals, limits: np.ndarray, upto: np.ndarray, ma
     summary = Summary()
     histo = summary.value.add(tag=tag).histo
     histo.min, histo.max, histo.num, histo.sum, histo.sum_squares = totals
-    histo.bucket_limit.extend(limits.tolist())
-    histo.bucket.extend(counts.tolist())
+    # Protobuf takes an array's bytes several times faster than it takes the numbers one by one.
+    for field, array in (("bucket_limit", limits), ("bucket", counts)):
+        histo.MergeFromString(_field_header(field, array.size) + array.astype("<f8", copy=False).tobytes())
     if math.isinf(limits[-1]):
         histo.bucket_limit[-1] = totals.high
     return summary
+
+
+@lru_cache(maxsize=256)
+def _field_header(field: str, size: int) -> bytes:
+    """What comes before `size` packed doubles in a serialised histogram."""
+    return HistogramProto(**{field: [0.0] * size}).SerializeToString()[: -8 * size]
