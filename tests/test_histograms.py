@@ -73,6 +73,15 @@ def test_extremes_are_both_binned(pair, copies, bins):
     assert np.isfinite(result.bucket_limit).all()
 
 
+@pytest.mark.parametrize("size", [256, 100_000])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int32])
+def test_any_bits_can_be_logged_where_numpy_is_set_to_raise(dtype, size):
+    values = np.frombuffer(np.random.default_rng(0).bytes(8 * size), dtype)[:size]
+    with np.errstate(all="raise"):
+        SummaryWriter("log").add_histogram("h", values)
+    assert sum(last("log", "h").histo.bucket) == np.isfinite(values).sum()
+
+
 def test_strides_do_not_matter():
     view = np.random.default_rng(0).normal(size=(600, 500)).T[::2, ::-1]
     assert histogram(view).bucket == histogram(view.copy()).bucket

@@ -34,7 +34,7 @@ def chunks(values: np.ndarray) -> Iterator[np.ndarray]:
 def of_sorted(ordered: np.ndarray) -> Points:
     """Exact, for finite float64 values in rising order."""
     positions, ranks, probes, indices = _plan(ordered.size)
-    plain = np.concatenate((_equal_edges(ordered[0], ordered[-1]), ordered[probes]))
+    plain = np.concatenate((_equal_edges(ordered.item(0), ordered.item(-1)), ordered[probes]))
     upto = ordered.searchsorted(plain, "right")
     probed = plain[_EQUAL.size :]
     below = ordered.searchsorted(probed, "left")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -37,14 +38,17 @@ def encode(
     """None when there is no finite value to show."""
     if max_bins is not None and max_bins < 1:
         raise ValueError(f"{tag!r}: got max_bins={max_bins}; expected 1 or more")
-    with np.errstate(all="ignore"):
+    small = values.size <= _SORT_UP_TO
+    # errstate is slow beside a small array, whose sums are in float64, where narrower types cannot overflow.
+    safe = small and values.itemsize < 8 and isinstance(bins, str) and bins == "tensorflow"
+    with nullcontext() if safe else np.errstate(all="ignore"):
         edges = _given_edges(tag, values, bins)
-        if edges is not None:
-            totals, points = _measure(values, buckets.Given(edges))
-        elif values.size <= _SORT_UP_TO:
+        if edges is None and small:
             totals, points = _measure_by_sorting(values)
-        else:
+        elif edges is None:
             totals, points = _measure_in_c(values) or _measure(values, buckets.Cells(values))
+        else:
+            totals, points = _measure(values, buckets.Given(edges))
     if points is None:
         notices.warn_once((tag, "empty"), f"{tag!r}: no finite value among {values.size}; histogram skipped.")
         return None
@@ -81,9 +85,9 @@ def encode_raw(
 def _measure_by_sorting(values: np.ndarray) -> tuple[_Totals, buckets.Points | None]:
     ordered = values.flatten()
     ordered.sort()
-    ordered = ordered.astype(np.float64, copy=False)
     if ordered.size and not (math.isfinite(ordered[0]) and math.isfinite(ordered[-1])):
         ordered = ordered[np.isfinite(ordered)]
+    ordered = ordered.astype(np.float64, copy=False)
     if not ordered.size:
         return _Totals(0, 0, 0, 0, 0), None
     total, squares = np.add.reduce(ordered), np.add.reduce(ordered * ordered)
@@ -173,8 +177,9 @@ def _edges_by_rule(finite: np.ndarray, rule: Any) -> np.ndarray | None:
 
 def _tidy(limits: np.ndarray, upto: np.ndarray, totals: _Totals) -> buckets.Points:
     """Sort the points, and drop those in the middle of an empty stretch or of a repeated value."""
-    limits = np.minimum(np.maximum(limits, totals.low), totals.high)
     limits.sort()
+    if not totals.low <= limits[0] <= limits[-1] <= totals.high:
+        limits = limits.clip(totals.low, totals.high)
     upto.sort()
     # Twice, because dropping both kinds of point at once could drop a corner that is there two times.
     needed = _ends_of_runs(upto)
