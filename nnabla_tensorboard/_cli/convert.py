@@ -15,7 +15,7 @@ from .._events.records import event_files, read_events
 from .._events.run import Run
 from .._monitors.log import file_stem
 from .._monitors.textlog import SERIES, TIMER
-from .._monitors.timer import timer_scalars
+from .._monitors.timer import timer_tags
 from . import sources
 
 _SUFFIX = ".converted"
@@ -75,7 +75,7 @@ class _Converter:
     def logged_by(self, stem: str) -> str | None:
         """The suffix of the family whose event came last under this file's tag. A timer logs two tags at once."""
         directory, name = os.path.split(stem)
-        plain, total = (self._last.get(file_stem(directory, tag)) for tag in timer_scalars(name, 0, 0, 0))
+        plain, total = (self._last.get(file_stem(directory, tag)) for tag in timer_tags(name))
         if plain is None:
             return None
         if plain.is_image:

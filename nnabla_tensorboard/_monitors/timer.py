@@ -14,8 +14,12 @@ from .textlog import TIMER, TextLog, add_without_file
 _lock = fork_safe_lock()
 
 
+def timer_tags(name: str) -> tuple[str, str]:
+    return name, f"{name}/total seconds"
+
+
 def timer_scalars(name: str, seconds: float, iterations: float, total: float) -> dict[str, float]:
-    return {name: seconds / max(iterations, 1), f"{name}/total seconds": total}
+    return dict(zip(timer_tags(name), (seconds / max(iterations, 1), total)))
 
 
 class MonitorTimeElapsed(stock.MonitorTimeElapsed):
@@ -48,7 +52,7 @@ class MonitorTimeElapsed(stock.MonitorTimeElapsed):
             if index - self.flush_at >= self.interval:
                 self._add_last_of_interval(index)
             if first and self._log:
-                tags = timer_scalars(self._log.tag(self.name, "timer"), 0, 0, 0)
+                tags = timer_tags(self._log.tag(self.name, "timer"))
                 self._log.run.retract(tags.__contains__, to_step(self.name, index))
 
     def _take_over(self, log: Log, index: int) -> None:
