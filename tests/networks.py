@@ -188,4 +188,34 @@ def awkward():
     return {"top": top, "bottom": bottom}
 
 
+def inception():
+    h = named((1, 2, 8, 8), "image")
+    for block in ("mixed1", "mixed2"):
+        with nn.parameter_scope(block):
+            branches = [F.relu(PF.convolution(h, 2, (k, k), (k // 2,) * 2, name=f"conv{k}x{k}")) for k in (1, 3)]
+            h = F.concatenate(*branches, axis=1)
+    return classified(PF.affine(h, 3, name="head"))
+
+
+def stacked_cell(steps=4):
+    h = F.constant(0, (2, 4))
+    for x in F.split(named((2, steps, 3), "sequence"), axis=1):
+        with nn.parameter_scope("cell"):
+            gate = F.sigmoid(PF.affine(F.concatenate(x, h, axis=1), 4, name="gate"))
+            h = F.tanh(PF.affine(F.concatenate(x, gate * h, axis=1), 4, name="state"))
+    return classified(PF.affine(h, 3, name="head"))
+
+
+def decoder():
+    h = named((2, 6, 8), "tokens")
+    for layer in ("layer1", "layer2"):
+        with nn.parameter_scope(layer):
+            with nn.parameter_scope("mlp"):
+                wide = F.relu(PF.affine(h, 16, base_axis=2, name="up"))
+                narrow = PF.affine(wide, 8, base_axis=2, name="down")
+            h = PF.layer_normalization(h + narrow, batch_axis=(0, 1), name="norm")
+    return F.mean(h**2)
+
+
 ALL = [lenet, resnet50, unet, lstm, transformer, gan, modules, python_function, dynamic, lone, awkward]
+NAMED = [*ALL, inception, stacked_cell, decoder]  # Their layers' names are pinned.
