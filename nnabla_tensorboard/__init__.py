@@ -2,8 +2,8 @@
 
 from nnabla.monitor import plot_series, plot_time_elapsed, tile_images
 
-from ._graph.convert import to_graph_def
 from ._graph.name_scope import name_scope
+from ._graph.sources import to_graph_def
 from ._monitors.histogram import MonitorHistogram
 from ._monitors.images import MonitorImage, MonitorImageTile
 from ._monitors.monitor import Monitor
@@ -13,7 +13,7 @@ from ._slack.report import SlackReport
 from ._watchers.activations import MonitorActivations
 from ._watchers.parameters import MonitorParameters
 from ._watchers.profile import MonitorProfile
-from ._writer import SummaryWriter
+from ._writer.summary_writer import SummaryWriter
 
 __version__ = "0.1.0"
 

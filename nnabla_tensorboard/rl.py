@@ -7,8 +7,8 @@ from typing import Any, Mapping
 
 from nnabla_rl.writer import Writer
 
-from ._arrays import read
 from ._monitors.monitor import Monitor
+from ._nnabla.arrays import read
 
 __all__ = ["TensorBoardWriter"]
 

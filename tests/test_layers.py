@@ -10,19 +10,22 @@ from support import ROOT, python
 import nnabla_tensorboard
 
 LAYERS = [
-    {"_notices", "_paths", "_process"},
-    {"_arrays", "_events", "_parameters"},
+    {"_support"},
+    {"_events", "_nnabla"},
     {"_graph", "_summaries"},
-    {"_export", "_projector"},
-    {"_writer_base"},
+    {"_history", "_remote"},
     {"_writer"},
     {"_monitors"},
-    {"_slack", "_watchers", "rl"},
+    {"_watchers", "rl"},
+    {"_findings"},
+    {"_watch"},
+    {"_dashboard", "_slack"},
     {"__init__"},
     {"monitor"},
     {"_cli"},
     {"__main__"},
 ]
+WITHOUT_NNABLA = {"_support", "_events", "_summaries", "_history", "_remote", "_findings", "_dashboard"}
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
 FILES = [path.relative_to(ROOT) for path in sorted((ROOT / "nnabla_tensorboard").rglob("*.py"))]
 
@@ -42,7 +45,7 @@ def test_imports_point_downward(path):
     for package, name, *_ in ([*parts, ""] for parts in imported(path)):
         if package == "nnabla_tensorboard" and name != own:
             assert HEIGHT.get(name, HEIGHT["__init__"]) < HEIGHT[own], name
-        assert package != "nnabla" or own not in ("_events", "_summaries")
+        assert own not in WITHOUT_NNABLA or (package != "nnabla" and name != "_nnabla")
 
 
 def test_the_public_modules():

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from .. import __version__
-from .._graph.convert import saved_graph_def
 from .._graph.nnp import read_file
-from .._writer import SummaryWriter
-from . import convert, run
+from .._graph.sources import saved_graph_def
+from .._writer.summary_writer import SummaryWriter
+from . import convert_logs, run_script
 
 PROGRAM = "nnabla-tensorboard"
 
@@ -29,7 +29,7 @@ def main() -> None:
         script = options.script[options.script[0] == "--" :]
         if not os.path.isfile(script[0]):
             _fail(f"{script[0]}: no such script", 2)
-        run.run_script(script, options.watch)  # Its errors are its own, and stay out of the handlers below.
+        run_script.run_script(script, options.watch)  # Its errors are its own, and stay out of the handlers below.
         return
     try:
         if options.command == "convert":
@@ -45,7 +45,7 @@ def main() -> None:
 
 
 def _convert(directory: str) -> None:
-    faults = convert.convert_tree(directory)
+    faults = convert_logs.convert_tree(directory)
     _say_how_to_open(directory)
     if faults:
         _fail(f"{faults:,} bad lines or files were left out; the rest is converted")

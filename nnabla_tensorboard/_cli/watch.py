@@ -16,15 +16,15 @@ from typing import Any, Iterator
 import nnabla as nn
 
 from .._graph import graph_def
-from .._graph.convert import live_nodes
 from .._graph.model import PARAMETER
-from .._monitors.log import Log
+from .._graph.sources import live_nodes
+from .._monitors.directory import MonitorDirectory
 from .._monitors.monitor import Monitor
-from .._notices import logger
-from .._process import at_exit
+from .._nnabla.passes import HOOK_CODE, Observer, observing
+from .._support.notices import logger
+from .._support.process import at_exit
 from .._watchers.parameters import MonitorParameters
-from .._watchers.passes import HOOK_CODE, Observer, observing
-from .._writer_base import default_logdir
+from .._writer.base import default_logdir
 
 _KEY = "nnabla_tensorboard watch"
 _SEARCH_STEPS = 8  # A GAN's second network shows up a few updates in.
@@ -63,7 +63,7 @@ class Watch(Observer):
             if node.op == PARAMETER and all(node.source != known for known in self._parameters.values()):
                 self._parameters[node.name if node.label in self._parameters else node.label] = node.source
         if self._monitor is None:
-            monitor = Log.first or Log.of(Monitor(default_logdir("")))
+            monitor = MonitorDirectory.first or MonitorDirectory.of(Monitor(default_logdir("")))
             monitor.writer._add_graph_def(graph_def.encode(nodes), None)
             self._monitor = MonitorParameters("parameters", monitor, self._interval, parameters=self._parameters)
             print(f"--watch is logging to {monitor.directory}", file=sys.stderr)

@@ -10,7 +10,7 @@ import time
 
 from tensorboard.compat.proto.event_pb2 import Event
 
-from .._process import fork_safe_lock
+from .._support.process import fork_safe_lock
 from .records import frame
 
 lock = fork_safe_lock()

@@ -6,15 +6,15 @@ import math
 import time
 from collections import deque
 
-from .._notices import Notices, logger
-from .._process import after_fork, at_exit
+from .._support.notices import Notices, logger
+from .._support.process import after_fork, at_exit
 from .file import EventFile, lock
 
 MAX_HELD_BYTES = 64 * 2**20  # For the whole process. Later events are counted as lost.
 RETRY_SECONDS = 1.0
 
 # Strong references: held events must outlive the writer that made them.
-_behind: set[Outbox] = set()
+_with_backlog: set[Outbox] = set()
 
 
 class Outbox:
@@ -63,12 +63,12 @@ class Outbox:
                 too_large = min(too_large, len(self._take()))
                 self._lost += 1
         self.file.release()
-        _behind.discard(self)
+        _with_backlog.discard(self)
         lost, self._lost = self._lost, 0
         return lost
 
     def _hold(self, record: bytes) -> None:
-        _behind.add(self)
+        _with_backlog.add(self)
         if Outbox._held_bytes + len(record) > MAX_HELD_BYTES:
             self._lost += 1
         else:
@@ -93,7 +93,7 @@ class Outbox:
             else:
                 self._take()
         if not self._lost:
-            _behind.discard(self)
+            _with_backlog.discard(self)
 
 
 def report_loss(count: int, directory: str) -> None:
@@ -104,15 +104,15 @@ def report_loss(count: int, directory: str) -> None:
 @at_exit
 def _last_try() -> None:
     with lock:
-        losses = [(outbox.close(), outbox.file.directory) for outbox in list(_behind)]
+        losses = [(outbox.close(), outbox.file.directory) for outbox in list(_with_backlog)]
     if losses:
         report_loss(sum(count for count, _ in losses), min(directory for _, directory in losses))
 
 
 @after_fork
 def _leave_backlog_to_parent() -> None:
-    for outbox in _behind:
+    for outbox in _with_backlog:
         outbox._held.clear()
         outbox._lost = 0
-    _behind.clear()
+    _with_backlog.clear()
     Outbox._held_bytes = 0

@@ -9,7 +9,7 @@ from typing import Any, Iterable, Mapping
 
 import nnabla as nn
 
-from .._parameters import Parameters, named_parameters
+from .._nnabla.parameters import Parameters, named_parameters
 from .model import INPUT, PARAMETER, Group, Node, device_name, inputs_first, output_node
 from .name_scope import groups_of
 

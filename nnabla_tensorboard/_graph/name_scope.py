@@ -12,7 +12,7 @@ from typing import Any, Iterator
 import nnabla as nn
 from nnabla.core.graph_def import current_graph_builder
 
-from .._parameters import plain_name
+from .._nnabla.parameters import plain_name
 from .model import Group, Path, split
 
 _MARK = "name_scope:"

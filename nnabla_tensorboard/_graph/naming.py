@@ -74,16 +74,16 @@ class _Layout:
         for node in nodes:
             if node.op == PARAMETER:
                 continue  # It waits for its first user, to share that one's box.
-            scope, sources, housemates = scopes[node], [], []
+            scope, sources, own_parameters = scopes[node], [], []
             for producer, _ in node.inputs:
                 if producer in self.chains:
                     sources.append(self.chains[producer])
                 elif scopes[producer] != scope or not node.is_function:
                     sources.append(self._add(producer, self._enter(scopes[producer], ())))
-                elif producer not in housemates:
-                    housemates.append(producer)
+                elif producer not in own_parameters:
+                    own_parameters.append(producer)
             boxes = self._enter(scope, sources) if scope else []
-            for producer in housemates:
+            for producer in own_parameters:
                 self._add(producer, boxes)
             self._link(self._add(node, boxes), sources)
 

@@ -7,7 +7,7 @@ import math
 import re
 from typing import Any, Iterator, Mapping, NamedTuple, Sequence, Tuple
 
-from .._parameters import plain_name
+from .._nnabla.parameters import plain_name
 from .model import INPUT, PARAMETER, Node, Shape, inputs_first, output_node
 
 MAX_UNROLLED = 1_000_000  # Functions and their inputs, together.

@@ -6,10 +6,10 @@ from typing import Any
 
 from nnabla.logger import logger
 
-from .periodic import Periodic
+from .scheduled import ScheduledMonitor
 
 
-class MonitorHistogram(Periodic):
+class MonitorHistogram(ScheduledMonitor):
     """Logs the distribution of an array's values, at index 0 and at the end of each `interval`."""
 
     def __init__(self, name: str, monitor: Any, interval: int = 100, verbose: bool = True) -> None:

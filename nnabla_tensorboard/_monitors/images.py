@@ -18,20 +18,20 @@ import numpy as np
 from nnabla import monitor as stock
 from nnabla.logger import logger
 
-from .._arrays import read
+from .._nnabla.arrays import read
 from .._summaries import image, pixels
-from .._writer_base import to_step
-from .periodic import Periodic
+from .._writer.base import to_step
+from .scheduled import ScheduledMonitor
 
 
-class MonitorImage(Periodic, stock.MonitorImage):
+class MonitorImage(ScheduledMonitor, stock.MonitorImage):
     """Logs the first `num_images` of a batch, to `<name>/<index>-<k>.png` and as the tags `<name>/<k>`.
 
     It is due at index 0 and at the end of each `interval`. `normalize_method` maps an (N, C, H, W) array to
     0 to 1; by default, the batch's own range is stretched. `channel_last` takes (N, ..., H, W, C).
     """
 
-    _TAGS = r"/\d+"
+    _TAG_ENDINGS = r"/\d+"
     _FILE, _WHERE = "{index:06d}-{k:03d}.png", "are written to {folder}{index:06d}-*.png"
     channel_last = False
 
@@ -150,7 +150,7 @@ class MonitorImage(Periodic, stock.MonitorImage):
 class MonitorImageTile(MonitorImage, stock.MonitorImageTile):
     """As MonitorImage, but the batch is one picture: `<name>/<index>.png`, and the tag `<name>`."""
 
-    _TAGS = ""
+    _TAG_ENDINGS = ""
     _FILE, _WHERE = "{index:06d}.png", "is written to {folder}{index:06d}.png"
 
     def _tag(self) -> str:

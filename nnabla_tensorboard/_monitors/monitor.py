@@ -9,9 +9,9 @@ from typing import Any, Mapping, TypeVar
 
 from nnabla import monitor as stock
 
-from .._arrays import read
-from .._writer import SummaryWriter
-from .log import Log
+from .._nnabla.arrays import read
+from .._writer.summary_writer import SummaryWriter
+from .directory import MonitorDirectory
 from .series import MonitorSeries, finish_intervals
 
 Self = TypeVar("Self", bound="Monitor")
@@ -35,7 +35,7 @@ class Monitor(stock.Monitor):
         rank: int | None = None,
         files: bool = True,
     ) -> None:
-        self._log = Log(save_path, purge_step, rank, files)
+        self._log = MonitorDirectory(save_path, purge_step, rank, files)
         self._reported: dict[str, MonitorSeries] = {}
 
     @cached_property

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from nnabla import monitor as stock
 
-from .._arrays import read
-from .._events.run import Run
-from .._notices import Notices
-from .._process import after_fork, at_exit, fork_safe_lock
-from .._writer_base import to_step
-from .log import Log
-from .textlog import SERIES, TextLog, add_without_file
+from .._nnabla.arrays import read
+from .._support.notices import Notices
+from .._support.process import after_fork, at_exit, fork_safe_lock
+from .._writer.base import to_step
+from .._writer.run import Run
+from .directory import MonitorDirectory
+from .text_file import SERIES, TextFile, add_without_file
 
 _lock = fork_safe_lock()
 # Strong references: a series is often gone by the time the process exits.
@@ -30,17 +30,17 @@ class MonitorSeries(stock.MonitorSeries):
 
     buf: list[Any]
     sp: str | None
-    _log: Log | None = None
-    _text: TextLog | None = None
+    _log: MonitorDirectory | None = None
+    _text: TextFile | None = None
     _last_step: int | None = None
 
     def __init__(self, name: str, monitor: Any = None, interval: int = 1, verbose: bool = True) -> None:
         super().__init__(name, None, interval, verbose)
         if monitor is not None:
-            self._log = Log.of(monitor)
+            self._log = MonitorDirectory.of(monitor)
             self._log.run.claim(self._log.tag(name, "series"), "scalar")
             if self._log.files:
-                self._text = TextLog(self._log, name, SERIES)
+                self._text = TextFile(self._log, name, SERIES)
                 self.sp = self._text.path
 
     def add(self, index: int, value: Any) -> None:
@@ -72,7 +72,7 @@ class MonitorSeries(stock.MonitorSeries):
             if first and log:
                 log.run.retract(log.tag(name, "series").__eq__, step)
 
-    def _take_over(self, log: Log, index: int) -> None:
+    def _take_over(self, log: MonitorDirectory, index: int) -> None:
         if (log.run, self.name) in _unfinished:
             _unfinished[log.run, self.name]._finish_interval()
         if self._text:
@@ -105,7 +105,7 @@ MonitorScalar = MonitorSeries
 
 
 @at_exit
-def finish_intervals(log: Log | None = None) -> None:
+def finish_intervals(log: MonitorDirectory | None = None) -> None:
     """Give TensorBoard the mean of each unfinished interval. The text files stay as stock leaves them."""
     with _lock:
         for series in list(_unfinished.values()):

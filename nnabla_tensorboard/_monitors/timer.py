@@ -6,10 +6,10 @@ from typing import Any
 
 from nnabla import monitor as stock
 
-from .._process import fork_safe_lock
-from .._writer_base import to_step
-from .log import Log
-from .textlog import TIMER, TextLog, add_without_file
+from .._support.process import fork_safe_lock
+from .._writer.base import to_step
+from .directory import MonitorDirectory
+from .text_file import TIMER, TextFile, add_without_file
 
 _lock = fork_safe_lock()
 
@@ -28,8 +28,8 @@ class MonitorTimeElapsed(stock.MonitorTimeElapsed):
     TensorBoard shows seconds per iteration as `<name>`, and the time so far as `<name>/total seconds`.
     """
 
-    _log: Log | None = None
-    _text: TextLog | None = None
+    _log: MonitorDirectory | None = None
+    _text: TextFile | None = None
     interval: int
     sp: str | None
     _begun = False
@@ -38,9 +38,9 @@ class MonitorTimeElapsed(stock.MonitorTimeElapsed):
     def __init__(self, name: str, monitor: Any = None, interval: int = 100, verbose: bool = True) -> None:
         super().__init__(name, None, interval, verbose)
         if monitor is not None:
-            self._log = Log.of(monitor)
+            self._log = MonitorDirectory.of(monitor)
             if self._log.files:
-                self._text = TextLog(self._log, name, TIMER)
+                self._text = TextFile(self._log, name, TIMER)
                 self.sp = self._text.path
 
     def add(self, index: int) -> None:
@@ -55,7 +55,7 @@ class MonitorTimeElapsed(stock.MonitorTimeElapsed):
                 tags = timer_tags(self._log.tag(self.name, "timer"))
                 self._log.run.retract(tags.__contains__, to_step(self.name, index))
 
-    def _take_over(self, log: Log, index: int) -> None:
+    def _take_over(self, log: MonitorDirectory, index: int) -> None:
         began = self._text.trim(index) if self._text else None
         if began is None and log.run.earlier_steps():
             began = self.interval - 1

@@ -9,10 +9,10 @@ import time
 import traceback
 from typing import Any, Iterable
 
-from .._events.run import Listener
-from .._monitors.log import Log
+from .._monitors.directory import MonitorDirectory
 from .._monitors.series import finish_intervals
-from . import endings, messages
+from .._writer.run import Listener
+from . import exit_reports, messages
 from .progress import Progress
 from .webhook import Webhook
 
@@ -46,7 +46,7 @@ class SlackReport:
     ) -> None:
         if not every >= 0:
             raise ValueError(f"Got every={every}; expected seconds, 0 or more")
-        self._log = Log.of(monitor)
+        self._log = MonitorDirectory.of(monitor)
         if self._log.rank:
             return
         url = (url or os.environ.get("SLACK_WEBHOOK_URL", "")).strip()
@@ -64,8 +64,8 @@ class SlackReport:
         self._sending_pid = os.getpid()
         self._listener = Listener(self._on_scalar, self._on_alert, self._on_close)
         self._log.run.listeners.append(self._listener)
-        self._ending = endings.Ending(self._webhook, self._on_exception, self._end)
-        endings.follow(self._ending)
+        self._exit_report = exit_reports.ExitReport(self._webhook, self._on_exception, self._end)
+        exit_reports.follow(self._exit_report)
 
     def post(self, text: str) -> None:
         """Send your own words, as plain text."""
@@ -76,7 +76,7 @@ class SlackReport:
         """Send the last table, and wait a few seconds at most for it to go. Exit does this too."""
         if self._sending_pid == os.getpid():
             self._end(None)
-            endings.leave(self._ending)
+            exit_reports.leave(self._exit_report)
 
     def __enter__(self) -> SlackReport:
         return self

@@ -7,7 +7,7 @@ import time
 from typing import Any, Callable, Mapping, NamedTuple
 from urllib.parse import urlsplit
 
-from .._notices import Notices
+from .._support.notices import Notices
 
 TIMEOUT_SECONDS = 10.0
 MAX_BACKLOG = 20

@@ -7,7 +7,7 @@ import io
 import numpy as np
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from .._notices import Notices
+from .._support.notices import Notices
 
 
 def encode(tag: str, sound: np.ndarray, sample_rate: int, notices: Notices) -> Summary | None:

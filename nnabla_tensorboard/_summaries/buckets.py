@@ -94,7 +94,7 @@ class Cells:
         return np.append(limits, high), np.append(upto[places.searchsorted(chosen)], upto[-1])
 
 
-class Given:
+class GivenEdges:
     """Counts into the caller's edges as `np.histogram` does, and keeps what falls outside them."""
 
     def __init__(self, edges: np.ndarray) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Sequence
 
 import numpy as np
 
-from .._notices import Notices
+from .._support.notices import Notices
 from . import image, pixels, png
 
 MAX_SPRITE_PIXELS = 8192

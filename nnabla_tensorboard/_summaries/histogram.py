@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 
-from .._notices import Notices
+from .._support.notices import Notices
 from . import buckets
 
 try:
@@ -48,7 +48,7 @@ def encode(
         elif edges is None:
             totals, points = _measure_in_c(values) or _measure(values, buckets.Cells(values))
         else:
-            totals, points = _measure(values, buckets.Given(edges))
+            totals, points = _measure(values, buckets.GivenEdges(edges))
     if points is None:
         notices.warn_once((tag, "empty"), f"{tag!r}: no finite value among {values.size}; histogram skipped.")
         return None
@@ -110,7 +110,7 @@ def _measure_in_c(values: np.ndarray) -> tuple[_Totals, buckets.Points] | None:
 
 
 def _measure(
-    values: np.ndarray, counter: buckets.Cells | buckets.Given | None = None
+    values: np.ndarray, counter: buckets.Cells | buckets.GivenEdges | None = None
 ) -> tuple[_Totals, buckets.Points | None]:
     low, high, num, total, squares = math.inf, -math.inf, 0, 0.0, 0.0
     for chunk in buckets.chunks(values) if values.size else ():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Sequence
 import numpy as np
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from .._notices import Notices
+from .._support.notices import Notices
 from . import pixels, png
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from .._notices import Notices
+from .._support.notices import Notices
 from . import tensor
 
 MAX_THRESHOLDS = 10_000

@@ -8,7 +8,7 @@ import math
 import numpy as np
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from .._notices import Notices
+from .._support.notices import Notices
 from . import image, pixels
 
 _SHORTEST_FRAME_MS = 20  # Browsers slow anything shorter down to 100 ms.

@@ -9,18 +9,18 @@ from typing import Any, ContextManager, Iterator
 import nnabla as nn
 import numpy as np
 
-from .._arrays import has_gradient, has_value, read
 from .._graph.model import PARAMETER, Node
-from .._monitors.periodic import NOTHING_TO_DO, Periodic
-from .._notices import logger
-from .._parameters import Parameters
+from .._monitors.scheduled import NOTHING_TO_DO, ScheduledMonitor
+from .._nnabla.arrays import has_gradient, has_value, read
+from .._nnabla.parameters import Parameters
+from .._nnabla.passes import Observer, observing, why_nothing_ran
 from .._summaries.text import literal
-from .._writer_base import to_step
+from .._support.notices import logger
+from .._writer.base import to_step
 from . import finite
-from .held import Held
 from .layers import Layers
 from .maps import activation_picture
-from .passes import Observer, observing, why_nothing_ran
+from .process_local import ProcessLocal
 from .select import Selector, select, spread
 
 MAX_DEFAULT_LAYERS = 16
@@ -31,7 +31,7 @@ _NONLINEARITIES = {
 }  # fmt: skip
 
 
-class MonitorActivations(Periodic):
+class MonitorActivations(ScheduledMonitor):
     """Logs layers' outputs: a picture, a histogram, the share of dead units, and the gradient's histogram.
 
     Args:
@@ -42,7 +42,7 @@ class MonitorActivations(Periodic):
         check_finite: Check every function at every step, and name the first to make a NaN or infinity.
     """
 
-    _TAGS = "/((maps|values|dead|grad)/.+|first non-finite value)"
+    _TAG_ENDINGS = "/((maps|values|dead|grad)/.+|first non-finite value)"
 
     def __init__(
         self,
@@ -57,12 +57,12 @@ class MonitorActivations(Periodic):
         check_finite: bool = False,
     ) -> None:
         super().__init__(name, monitor, interval)
-        self._parameters = Held(parameters)
+        self._parameters = ProcessLocal(parameters)
         self._include, self._exclude = include, exclude
         self._checking = check_finite
-        self._unset_gradients: Held[set[nn.Variable]] = Held()
+        self._unset_gradients: ProcessLocal[set[nn.Variable]] = ProcessLocal()
         self._names: list[str] = []
-        self._selection = Held(None if outputs is None else self._select(Layers(outputs, parameters)))
+        self._selection = ProcessLocal(None if outputs is None else self._select(Layers(outputs, parameters)))
 
     @property
     def layers(self) -> list[str]:

@@ -7,9 +7,9 @@ from typing import Any, Callable
 import nnabla as nn
 import numpy as np
 
-from .._arrays import has_gradient, has_value, read
 from .._graph.model import Node
-from .passes import Observer
+from .._nnabla.arrays import has_gradient, has_value, read
+from .._nnabla.passes import Observer
 
 
 class FiniteCheck(Observer):

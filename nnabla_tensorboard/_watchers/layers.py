@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Iterator
 
-from .._graph.convert import live_nodes
 from .._graph.model import Node, inputs_first
-from .._parameters import Parameters
+from .._graph.sources import live_nodes
+from .._nnabla.parameters import Parameters
 
 
 class Layers:

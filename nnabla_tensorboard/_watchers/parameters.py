@@ -8,18 +8,18 @@ from typing import Any
 import nnabla as nn
 import numpy as np
 
-from .._arrays import has_gradient, has_value, read
-from .._monitors.periodic import Periodic
-from .._parameters import Parameters, named_parameters
+from .._monitors.scheduled import ScheduledMonitor
+from .._nnabla.arrays import has_gradient, has_value, read
+from .._nnabla.parameters import Parameters, named_parameters
 from .._summaries.buckets import chunks
-from .held import Held
 from .maps import filter_picture
+from .process_local import ProcessLocal
 from .select import Selector, select, spread
 
 MAX_DEFAULT_PARAMETERS = 40
 
 
-class MonitorParameters(Periodic):
+class MonitorParameters(ScheduledMonitor):
     """Logs weights and gradients: histograms, gradient norms, update ratios, and the first filters.
 
     Args:
@@ -29,7 +29,7 @@ class MonitorParameters(Periodic):
         channel_last: The layout of the first filters. By default their shape decides, which fails for 3×3×3.
     """
 
-    _TAGS = "/((weights|grad|grad_norm|update_ratio|filters)/.+|grad_norm)"
+    _TAG_ENDINGS = "/((weights|grad|grad_norm|update_ratio|filters)/.+|grad_norm)"
 
     def __init__(
         self,
@@ -43,11 +43,11 @@ class MonitorParameters(Periodic):
         channel_last: bool | None = None,
     ) -> None:
         super().__init__(name, monitor, interval)
-        self._parameters = Held(parameters)
-        self._scope = Held(nn.parameter.current_scope)
+        self._parameters = ProcessLocal(parameters)
+        self._scope = ProcessLocal(nn.parameter.current_scope)
         self._include, self._exclude = include, exclude
         self._channel_last = channel_last
-        self._earlier: Held[tuple[int, dict[str, np.ndarray]]] = Held()
+        self._earlier: ProcessLocal[tuple[int, dict[str, np.ndarray]]] = ProcessLocal()
         if self._all():  # Many scripts make their monitors before their network.
             self._select()
 

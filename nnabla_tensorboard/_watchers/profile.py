@@ -11,31 +11,31 @@ from nnabla.ext_utils import import_extension_module
 
 from .._graph import graph_def
 from .._graph.model import Node
-from .._monitors.periodic import NOTHING_TO_DO, Periodic
-from .._parameters import Parameters
+from .._monitors.scheduled import NOTHING_TO_DO, ScheduledMonitor
+from .._nnabla.parameters import Parameters
+from .._nnabla.passes import Observer, observing, why_nothing_ran
 from .._summaries import graph
-from .._writer_base import to_step
-from .held import Held
+from .._writer.base import to_step
 from .layers import Layers
-from .passes import Observer, observing, why_nothing_ran
+from .process_local import ProcessLocal
 
 TABLE_ROWS = 20
 
 
-class MonitorProfile(Periodic):
+class MonitorProfile(ScheduledMonitor):
     """Logs each function's time and output bytes, for the Graphs page's colours and a table of the slowest.
 
     `outputs` and `parameters` are as in `to_graph_def`.
     """
 
-    _TAGS = "(/slowest layers)?"
+    _TAG_ENDINGS = "(/slowest layers)?"
 
     def __init__(
         self, name: str, monitor: Any, outputs: Any, interval: int = 1000, *, parameters: Parameters = None
     ) -> None:
         super().__init__(name, monitor, interval)
-        self._parameters = Held(parameters)
-        self._network = Held(Layers(outputs, parameters))
+        self._parameters = ProcessLocal(parameters)
+        self._network = ProcessLocal(Layers(outputs, parameters))
         self._log.run.claim(name, "graph")
 
     def capture(self, index: int) -> ContextManager[None]:

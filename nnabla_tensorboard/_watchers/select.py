@@ -5,7 +5,7 @@ from __future__ import annotations
 from fnmatch import fnmatchcase
 from typing import Callable, Collection, Optional, Sequence, TypeVar, Union
 
-from .._parameters import plain_name
+from .._nnabla.parameters import plain_name
 
 Selector = Optional[Union[str, Sequence[str], Callable[[str], bool]]]
 Item = TypeVar("Item")

@@ -11,7 +11,7 @@ from typing import Callable, Iterator, NamedTuple, Optional, Tuple, Union
 
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from .._monitors.textlog import COLUMNS, SERIES, TIMER, parse
+from .._monitors.text_file import COLUMNS, SERIES, TIMER, parse
 from .._monitors.timer import timer_scalars
 from .._summaries import image
 

@@ -8,32 +8,32 @@ import time
 from functools import lru_cache
 from typing import Any, Callable, NamedTuple
 
-from .._process import after_fork, at_exit
+from .._support.process import after_fork, at_exit
 from .webhook import Webhook
 
 WAIT_SECONDS = 4.0
 
 
-class Ending(NamedTuple):
+class ExitReport(NamedTuple):
     webhook: Webhook
     survived: Callable[[BaseException], None]  # An uncaught exception after which the process goes on.
     ended: Callable[[BaseException | None], None]  # It may be called more than once.
 
 
-_endings: list[Ending] = []
-after_fork(_endings.clear)
+_reports: list[ExitReport] = []
+after_fork(_reports.clear)
 
 
-def follow(ending: Ending) -> None:
+def follow(report: ExitReport) -> None:
     _install_hooks()
-    _endings.append(ending)
+    _reports.append(report)
 
 
-def leave(ending: Ending) -> None:
+def leave(report: ExitReport) -> None:
     # A `with` block or a `finally` closes its report before anyone knows whether the exception is caught.
-    if ending in _endings and sys.exc_info()[1] is None:
-        _endings.remove(ending)
-    ending.webhook.wait(time.monotonic() + WAIT_SECONDS)
+    if report in _reports and sys.exc_info()[1] is None:
+        _reports.remove(report)
+    report.webhook.wait(time.monotonic() + WAIT_SECONDS)
 
 
 def _is_interactive() -> bool:
@@ -47,13 +47,13 @@ def _install_hooks() -> None:
 
     # Exit would be too late to hear of it: that waits for the data loader's threads, perhaps for ever.
     def in_main(kind: type[BaseException], error: BaseException, trace: Any) -> None:
-        for ending in tuple(_endings):
-            (ending.survived if _is_interactive() else ending.ended)(error)
+        for report in tuple(_reports):
+            (report.survived if _is_interactive() else report.ended)(error)
         main_hook(kind, error, trace)
 
     def in_thread(details: Any) -> None:
-        for ending in () if isinstance(details.exc_value, SystemExit) else tuple(_endings):
-            ending.survived(details.exc_value)
+        for report in () if isinstance(details.exc_value, SystemExit) else tuple(_reports):
+            report.survived(details.exc_value)
         thread_hook(details)
 
     sys.excepthook, threading.excepthook = in_main, in_thread
@@ -63,8 +63,8 @@ def _install_hooks() -> None:
 def _end_all() -> None:
     # A multiprocessing worker calls no excepthook, and a script may have replaced ours.
     error = sys.exc_info()[1] or (None if _is_interactive() else getattr(sys, "last_value", None))
-    for ending in _endings:
-        ending.ended(None if isinstance(error, SystemExit) else error)
+    for report in _reports:
+        report.ended(None if isinstance(error, SystemExit) else error)
     deadline = time.monotonic() + WAIT_SECONDS
-    while _endings:
-        _endings.pop().webhook.wait(deadline)
+    while _reports:
+        _reports.pop().webhook.wait(deadline)

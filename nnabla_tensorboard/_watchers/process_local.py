@@ -7,14 +7,14 @@ from typing import Any, Generic, TypeVar
 Value = TypeVar("Value")
 
 
-class Held(Generic[Value]):
+class ProcessLocal(Generic[Value]):
     """A copy shares the value. Another process gets None, and finds its own network."""
 
     def __init__(self, value: Value | None = None) -> None:
         self.value = value
 
-    def __deepcopy__(self, memo: Any) -> Held[Value]:
-        return Held(self.value)
+    def __deepcopy__(self, memo: Any) -> ProcessLocal[Value]:
+        return ProcessLocal(self.value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Held, ()
+        return ProcessLocal, ()

@@ -12,12 +12,12 @@ from typing import Any, Iterator, Mapping, Optional, Sequence, TypeVar
 
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from ._arrays import read_number
-from ._events.outbox import report_loss
-from ._events.run import Run, check_step
-from ._export import Export
-from ._notices import Notices
-from ._paths import inside
+from .._events.outbox import report_loss
+from .._nnabla.arrays import read_number
+from .._support.notices import Notices
+from .._support.paths import inside
+from .run import Run, check_step
+from .scalar_export import Export
 
 Writer = TypeVar("Writer", bound="WriterBase")
 Step = Any  # An integer in any form that the reader takes, or None.

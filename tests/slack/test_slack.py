@@ -15,14 +15,14 @@ from server import wait_for
 from support import python, script, start
 
 from nnabla_tensorboard import Monitor, MonitorActivations, MonitorSeries, MonitorTimeElapsed, SlackReport
-from nnabla_tensorboard._slack import endings, webhook
+from nnabla_tensorboard._slack import exit_reports, webhook
 
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr(webhook, "FIRST_RETRY_SECONDS", 0.01)
     monkeypatch.setattr(webhook, "TIMEOUT_SECONDS", 0.5)
-    monkeypatch.setattr(endings, "WAIT_SECONDS", 30)
+    monkeypatch.setattr(exit_reports, "WAIT_SECONDS", 30)
 
 
 def test_a_table_at_the_first_values_and_one_at_the_end(slack, monkeypatch):

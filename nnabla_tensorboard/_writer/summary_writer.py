@@ -11,13 +11,13 @@ import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
-from . import _projector
-from ._arrays import read, read_number, read_numbers
-from ._export import Export
-from ._graph.convert import Source, to_graph_def
-from ._parameters import Parameters
-from ._summaries import audio, embedding, graph, histogram, hparams, image, layout, mesh, pr_curve, scalar, text, video
-from ._writer_base import Step, Time, WriterBase
+from .._graph.sources import Source, to_graph_def
+from .._nnabla.arrays import read, read_number, read_numbers
+from .._nnabla.parameters import Parameters
+from .._summaries import audio, embedding, graph, histogram, hparams, image, layout, mesh, pr_curve, scalar, text, video
+from . import projector
+from .base import Step, Time, WriterBase
+from .scalar_export import Export
 
 _NNABLA_VALUES = (nn.Variable, nn.NdArray)
 
@@ -174,7 +174,7 @@ class SummaryWriter(WriterBase):
             tag, read(tag, mat), _labels(tag, metadata), metadata_header, thumbnails, self._run.notices
         )
         if content is not None:
-            _projector.store(self._run, tag, self._stamp(tag, global_step, None)[0], content)
+            projector.store(self._run, tag, self._stamp(tag, global_step, None)[0], content)
 
     def add_pr_curve(
         self, tag: str, labels: Any, predictions: Any, global_step: Step = None, num_thresholds: int = 127,

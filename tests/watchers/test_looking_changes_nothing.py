@@ -6,8 +6,8 @@ import nnabla.parametric_functions as PF
 import nnabla.solvers as S
 import numpy as np
 import pytest
+from contexts import CONTEXTS, context
 from support import steps
-from test_values import CONTEXTS, context
 
 import nnabla_tensorboard as tb
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any, ClassVar
 
-from .._paths import inside
-from .._writer import SummaryWriter
+from .._support.paths import inside
+from .._writer.summary_writer import SummaryWriter
 
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK")
 
@@ -16,8 +16,8 @@ def file_stem(directory: str | os.PathLike[str], name: str) -> str:
     return inside(directory, name.replace(" ", "-"))
 
 
-class Log:
-    first: ClassVar[Log | None] = None  # The process's first, which `run --watch` joins.
+class MonitorDirectory:
+    first: ClassVar[MonitorDirectory | None] = None  # The process's first, which `run --watch` joins.
 
     def __init__(
         self,
@@ -32,13 +32,13 @@ class Log:
         os.makedirs(save_path, exist_ok=True)
         self.writer: SummaryWriter = _LazyWriter(self.directory, purge_step=purge_step)
         self.run = self.writer._run
-        Log.first = Log.first or self
+        MonitorDirectory.first = MonitorDirectory.first or self
 
     @classmethod
-    def of(cls, monitor: Any) -> Log:
+    def of(cls, monitor: Any) -> MonitorDirectory:
         """For our Monitor, a stock one, or anything else with a `save_path`."""
         log = getattr(monitor, "_log", monitor)
-        if isinstance(log, Log):
+        if isinstance(log, MonitorDirectory):
             return log
         if not hasattr(monitor, "save_path"):
             raise TypeError(f"Got monitor={monitor!r}; expected a Monitor, as in Monitor('tmp.monitor')")
@@ -46,7 +46,7 @@ class Log:
 
     def tag(self, name: str, family: str) -> str:
         """Stock monitors of different families may share a name, which tags cannot. The first to ask keeps it."""
-        return name if self.run.families.setdefault(name, family) == family else f"{name} ({family})"
+        return name if self.run.name_owners.setdefault(name, family) == family else f"{name} ({family})"
 
     def path(self, name: str, suffix: str = "") -> str:
         return file_stem(self.directory, name + suffix)

@@ -12,7 +12,7 @@ from typing import Any, Iterator
 
 import nnabla as nn
 
-from .._arrays import has_gradient
+from .arrays import has_gradient
 
 _KEY = "nnabla_tensorboard"
 

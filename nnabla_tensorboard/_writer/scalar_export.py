@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import deque
 from typing import Tuple
 
-from ._events.records import event_files, read_events
-from ._events.run import Run
+from .._events.records import event_files, read_events
+from .run import Run
 
 Point = Tuple[float, int, float]  # Wall time, step, value.
 

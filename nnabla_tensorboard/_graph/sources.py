@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Iterator, Mapping, Sequence, Union
 import nnabla as nn
 from nnabla.core.graph_def import ProtoGraph
 
-from .._notices import logger
-from .._parameters import Parameters
+from .._nnabla.parameters import Parameters
+from .._support.notices import logger
 from . import graph_def, live, nnp
 from .model import Node
 from .naming import assign_names

@@ -11,12 +11,12 @@ from typing import Any, Callable, NamedTuple
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from .._notices import Notices
-from .._process import after_fork
-from . import scalar
-from .file import EventFile, lock
-from .outbox import Outbox
-from .records import event_files, frame, read_events
+from .._events import scalar
+from .._events.file import EventFile, lock
+from .._events.outbox import Outbox
+from .._events.records import event_files, frame, read_events
+from .._support.notices import Notices
+from .._support.process import after_fork
 
 # TensorBoard's default loader hands data to the server in gRPC messages of at most 256 MiB.
 MAX_RECORD_BYTES = 255 * 2**20
@@ -45,7 +45,7 @@ class Run:
         self.directory = directory
         self.notices = notices or Notices()
         self.listeners: list[Listener] = []
-        self.families: dict[str, str] = {}  # Which of series, timer and images has each name as its tag.
+        self.name_owners: dict[str, str] = {}  # Which of series, timer and images has each name as its tag.
         self._suffix = suffix
         self._outbox = Outbox(EventFile(directory, suffix), self.notices) if directory else None
         self._kinds: dict[str, str] = {}
@@ -184,7 +184,7 @@ class Run:
     def __reduce__(self) -> tuple[Any, ...]:
         with lock:
             earlier = list(self._earlier_files), dict(self._earlier_steps)
-            tags = dict(self._kinds), dict(self._steps), dict(self.families)
+            tags = dict(self._kinds), dict(self._steps), dict(self.name_owners)
             return _reopen, (self.directory, self._suffix, tags, earlier)
 
 
@@ -198,7 +198,7 @@ def _reopen(directory: str | None, suffix: str, tags: tuple[dict, dict, dict], e
         run = _runs.get((directory or "", suffix))
         if run is None:
             run = Run(directory, suffix)
-            run._kinds, run._steps, run.families = tags
+            run._kinds, run._steps, run.name_owners = tags
             run._earlier_files, run._earlier_steps = earlier
             if directory:
                 _runs[directory, suffix] = run

@@ -8,7 +8,7 @@ import os
 from typing import Any, Callable, Iterator
 
 from .._events.file import APPEND, append_whole
-from .log import Log
+from .directory import MonitorDirectory
 
 SERIES, TIMER = ".series.txt", ".timer.txt"
 COLUMNS = {SERIES: 2, TIMER: 4}  # Index and value. Index, seconds, iterations and total seconds.
@@ -23,10 +23,10 @@ def parse(line: str | bytes, columns: int) -> list[float] | None:
     return numbers if len(numbers) == columns and abs(numbers[0]) < 2**63 else None
 
 
-class TextLog:
+class TextFile:
     """One file. Unlike the stock constructor, this one erases nothing."""
 
-    def __init__(self, log: Log, name: str, suffix: str) -> None:
+    def __init__(self, log: MonitorDirectory, name: str, suffix: str) -> None:
         self.path = os.path.abspath(log.path(name, suffix))  # The script may change its directory.
         self._log = log
         self._columns = COLUMNS[suffix]
@@ -82,7 +82,7 @@ class TextLog:
 
 
 def add_without_file(monitor: Any, stock_add: Callable[..., None], *arguments: Any) -> None:
-    """Where a TextLog writes the line, keep the stock `add` from doing so: it would raise on a full disk."""
+    """Where a TextFile writes the line, keep the stock `add` from doing so: it would raise on a full disk."""
     path, monitor.sp = monitor.sp, None if monitor._text else monitor.sp
     try:
         stock_add(*arguments)

@@ -6,19 +6,11 @@ import nnabla as nn
 import nnabla.functions as F
 import numpy as np
 import pytest
-from nnabla.ext_utils import get_extension_context
+from contexts import CONTEXTS, context
 from support import last, scalars
 
 from nnabla_tensorboard import Monitor, MonitorHistogram, MonitorImage, MonitorSeries, SummaryWriter
-from nnabla_tensorboard._arrays import read
-
-CONTEXTS = ["cpu", pytest.param("cudnn", marks=pytest.mark.cuda)]
-
-
-def context(name, precision):
-    if name == "cudnn":
-        pytest.importorskip("nnabla_ext.cudnn")
-    return get_extension_context(name, type_config=precision)
+from nnabla_tensorboard._nnabla.arrays import read
 
 
 def variable(values):

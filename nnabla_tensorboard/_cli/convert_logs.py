@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from .._events.records import event_files, read_events
-from .._events.run import Run
-from .._monitors.log import file_stem
-from .._monitors.textlog import SERIES, TIMER
+from .._monitors.directory import file_stem
+from .._monitors.text_file import SERIES, TIMER
 from .._monitors.timer import timer_tags
-from . import sources
+from .._writer.run import Run
+from . import monitor_files
 
 _SUFFIX = ".converted"
 _MAX_COMPLAINTS = 100  # For each file.
@@ -41,7 +41,7 @@ def convert_tree(top: str) -> int:
     for directory, folders, files in os.walk(top, onerror=lambda error: converter.complain(str(error))):
         folders.sort()
         converter.note_events(directory)
-        for source in sources.find(directory, files, directory == top, converter.logged_by):
+        for source in monitor_files.find(directory, files, directory == top, converter.logged_by):
             converter.convert(source)
             found += 1
     if not found:
@@ -79,10 +79,10 @@ class _Converter:
         if plain is None:
             return None
         if plain.is_image:
-            return sources.FOLDER
+            return monitor_files.FOLDER
         return TIMER if total and (total.file, total.step) == (plain.file, plain.step) else SERIES
 
-    def convert(self, source: sources.Source) -> None:
+    def convert(self, source: monitor_files.Source) -> None:
         self._complaints_left = _MAX_COMPLAINTS
         written = 0
         try:
@@ -113,7 +113,7 @@ class _Converter:
         if self._complaints_left >= -1:
             print(message if self._complaints_left >= 0 else "More follow, and are only counted.", file=sys.stderr)
 
-    def _target(self, source: sources.Source, name: str) -> tuple[Run, str, float]:
+    def _target(self, source: monitor_files.Source, name: str) -> tuple[Run, str, float]:
         """Where the points of `name` go, and the step up to which they are there already."""
         last = self._last.get(file_stem(source.run, name))
         directory = os.path.dirname(last.file) if last else source.run

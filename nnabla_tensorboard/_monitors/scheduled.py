@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from .._writer_base import to_step
-from .log import Log
+from .._writer.base import to_step
+from .directory import MonitorDirectory
 
 NOTHING_TO_DO = contextlib.nullcontext()
 
 
-class Periodic:
+class ScheduledMonitor:
     """Due at index 0 and at the last index of each interval."""
 
-    _TAGS = ""  # A regex for what follows the monitor's name in its tags.
+    _TAG_ENDINGS = ""  # A regex for what follows the monitor's name in its tags.
     _begun = False
 
     def __init__(self, name: str, monitor: Any, interval: int) -> None:
@@ -27,7 +27,7 @@ class Periodic:
             raise ValueError(f"{name!r}: got interval={interval!r}; expected 1 or more")
         self.name = name
         self.interval = interval
-        self._log = Log.of(monitor)
+        self._log = MonitorDirectory.of(monitor)
 
     def _tag(self) -> str:
         """What the monitor's tags begin with."""
@@ -39,7 +39,7 @@ class Periodic:
     def _take_over(self, index: int) -> None:
         """Call it after the first `add`, whose own events already replace those of their tags."""
         self._begun = True
-        owns = re.compile(re.escape(self._tag()) + self._TAGS, re.DOTALL).fullmatch
+        owns = re.compile(re.escape(self._tag()) + self._TAG_ENDINGS, re.DOTALL).fullmatch
         self._log.run.retract(owns, to_step(self.name, index))
 
     def _add_detail(self, tag: str, value: float, index: int) -> None:

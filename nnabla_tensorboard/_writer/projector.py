@@ -7,10 +7,10 @@ from pathlib import Path
 
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from ._events.run import Run
-from ._paths import inside
-from ._process import fork_safe_lock
-from ._summaries.embedding import Embedding
+from .._summaries.embedding import Embedding
+from .._support.paths import inside
+from .._support.process import fork_safe_lock
+from .run import Run
 
 _lock = fork_safe_lock()
 

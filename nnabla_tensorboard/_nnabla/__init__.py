@@ -1,0 +1,1 @@
+"""All that leans on NNabla's insides, each workaround with its reason."""

@@ -1,0 +1,1 @@
+"""SummaryWriter, which checks and encodes values, and the run that stores them."""
