@@ -9,7 +9,7 @@ mnist: .venv/has-examples
 	@echo "TensorBoard is installed as $(BIN)/tensorboard. Start it, then open http://localhost:6006"
 
 test: .venv/has-dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --dist loadfile $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

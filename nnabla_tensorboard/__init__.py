@@ -1,38 +1,59 @@
-"""TensorBoard for NNabla. Change `from nnabla.monitor import ...` to `from nnabla_tensorboard import ...`."""
+"""TensorBoard for NNabla. Change `from nnabla.monitor import ...` to `from nnabla_tensorboard import ...`.
 
-from nnabla.monitor import plot_series, plot_time_elapsed, tile_images
+Each name is imported when it is first used, because TensorBoard and `read_run` must not wait for NNabla.
+"""
 
-from ._graph.name_scope import name_scope
-from ._graph.sources import to_graph_def
-from ._monitors.histogram import MonitorHistogram
-from ._monitors.images import MonitorImage, MonitorImageTile
-from ._monitors.monitor import Monitor
-from ._monitors.series import MonitorScalar, MonitorSeries
-from ._monitors.timer import MonitorTimeElapsed
-from ._slack.report import SlackReport
-from ._watchers.activations import MonitorActivations
-from ._watchers.parameters import MonitorParameters
-from ._watchers.profile import MonitorProfile
-from ._writer.summary_writer import SummaryWriter
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nnabla.monitor import plot_series, plot_time_elapsed, tile_images
+
+    from ._graph.name_scope import name_scope
+    from ._graph.sources import to_graph_def
+    from ._monitors.histogram import MonitorHistogram
+    from ._monitors.images import MonitorImage, MonitorImageTile
+    from ._monitors.monitor import Monitor
+    from ._monitors.series import MonitorScalar, MonitorSeries
+    from ._monitors.timer import MonitorTimeElapsed
+    from ._slack.report import SlackReport
+    from ._watchers.activations import MonitorActivations
+    from ._watchers.parameters import MonitorParameters
+    from ._watchers.profile import MonitorProfile
+    from ._writer.summary_writer import SummaryWriter
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "Monitor",
-    "MonitorActivations",
-    "MonitorHistogram",
-    "MonitorImage",
-    "MonitorImageTile",
-    "MonitorParameters",
-    "MonitorProfile",
-    "MonitorScalar",
-    "MonitorSeries",
-    "MonitorTimeElapsed",
-    "SlackReport",
-    "SummaryWriter",
-    "name_scope",
-    "plot_series",
-    "plot_time_elapsed",
-    "tile_images",
-    "to_graph_def",
-]
+_MODULES = {
+    "Monitor": "._monitors.monitor",
+    "MonitorActivations": "._watchers.activations",
+    "MonitorHistogram": "._monitors.histogram",
+    "MonitorImage": "._monitors.images",
+    "MonitorImageTile": "._monitors.images",
+    "MonitorParameters": "._watchers.parameters",
+    "MonitorProfile": "._watchers.profile",
+    "MonitorScalar": "._monitors.series",
+    "MonitorSeries": "._monitors.series",
+    "MonitorTimeElapsed": "._monitors.timer",
+    "SlackReport": "._slack.report",
+    "SummaryWriter": "._writer.summary_writer",
+    "name_scope": "._graph.name_scope",
+    "plot_series": "nnabla.monitor",
+    "plot_time_elapsed": "nnabla.monitor",
+    "tile_images": "nnabla.monitor",
+    "to_graph_def": "._graph.sources",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(_MODULES[name], __name__), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -53,6 +53,10 @@ def test_the_public_modules():
     assert {name for name in names if not name.startswith("_")} == {"monitor", "rl"}
 
 
-def test_importing_loads_nothing_heavy_or_optional():
-    loaded = python("-c", "import sys, nnabla_tensorboard; print(*sys.modules)").stdout.split()
+def test_the_package_alone_does_not_import_nnabla():
+    assert "nnabla" not in python("-c", "import sys, nnabla_tensorboard; print(*sys.modules)").stdout.split()
+
+
+def test_the_public_names_load_nothing_heavy_or_optional():
+    loaded = python("-c", "import sys; from nnabla_tensorboard import *; print(*sys.modules)").stdout.split()
     assert "nnabla_tensorboard" in loaded and not {"matplotlib", "nnabla_rl", "tensorflow", "torch"} & set(loaded)

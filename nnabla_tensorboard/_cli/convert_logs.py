@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import os
 import struct
 import sys
@@ -15,11 +16,32 @@ from .._events.records import event_files, read_events
 from .._monitors.directory import file_stem
 from .._monitors.text_file import SERIES, TIMER
 from .._monitors.timer import timer_tags
-from .._writer.run import Run
+from .._writer.output import Output
 from . import monitor_files
+from .console import PROGRAM, errors_as_one_line, fail, say_how_to_open
 
 _SUFFIX = ".converted"
 _MAX_COMPLAINTS = 100  # For each file.
+
+
+def add_parser(commands: Any) -> argparse.ArgumentParser:
+    parser = commands.add_parser(
+        "convert",
+        help="give old monitor directories their TensorBoard events",
+        description="Add events for the series, timers, PNG folders and monitoring_report.yml files under DIR. "
+        "No existing file changes, and a second run adds only what is new.",
+        epilog=f"example: {PROGRAM} convert tmp.monitor",
+    )
+    parser.add_argument("directory", metavar="DIR", help="a monitor directory, or one that holds many")
+    return parser
+
+
+@errors_as_one_line()
+def main(options: argparse.Namespace) -> None:
+    faults = convert_tree(options.directory)
+    say_how_to_open(options.directory)
+    if faults:
+        fail(f"{faults:,} bad lines or files were left out; the rest is converted")
 
 
 class _Last(NamedTuple):
@@ -55,7 +77,7 @@ class _Converter:
         self._complaints_left = _MAX_COMPLAINTS
         # By the file that a tag has, because `a b/c` in one run is `c` in the folder `a-b`.
         self._last: dict[str, _Last] = {}
-        self._run: Run | None = None
+        self._run: Output | None = None
         self._next_progress = time.monotonic() + 1
 
     def note_events(self, directory: str) -> None:
@@ -87,7 +109,7 @@ class _Converter:
         written = 0
         try:
             wall_time = os.path.getmtime(source.path)
-            targets: dict[str, tuple[Run, str, float]] = {}
+            targets: dict[str, tuple[Output, str, float]] = {}
             for count, (name, step, value) in enumerate(source.points(self.complain)):
                 if name not in targets:
                     targets[name] = self._target(source, name)
@@ -95,7 +117,7 @@ class _Converter:
                 if step > after:
                     written += 1
                     if isinstance(value, float):
-                        run.write_scalar(tag, value, step, wall_time)
+                        run.write_quietly(tag, value, step, wall_time)
                     else:
                         run.write("image", tag, Summary(value=[Summary.Value(tag=tag, image=value)]), step, wall_time)
                 if not (count & 0xFFF and isinstance(value, float)):
@@ -113,11 +135,11 @@ class _Converter:
         if self._complaints_left >= -1:
             print(message if self._complaints_left >= 0 else "More follow, and are only counted.", file=sys.stderr)
 
-    def _target(self, source: monitor_files.Source, name: str) -> tuple[Run, str, float]:
+    def _target(self, source: monitor_files.Source, name: str) -> tuple[Output, str, float]:
         """Where the points of `name` go, and the step up to which they are there already."""
         last = self._last.get(file_stem(source.run, name))
         directory = os.path.dirname(last.file) if last else source.run
-        self._run = Run.at(directory, _SUFFIX)  # Kept, so that its next source shares the file.
+        self._run = Output(directory, _SUFFIX)  # Kept, so that its next source shares the file.
         if last is None:
             return self._run, name, -float("inf")
         # A stock monitor that runs again starts its file anew. Going back in steps replaces the old curve.

@@ -64,9 +64,9 @@ class Watch(Observer):
                 self._parameters[node.name if node.label in self._parameters else node.label] = node.source
         if self._monitor is None:
             monitor = MonitorDirectory.first or MonitorDirectory.of(Monitor(default_logdir("")))
-            monitor.writer._add_graph_def(graph_def.encode(nodes), None)
+            monitor.output.write_graph(graph_def.encode(nodes))
             self._monitor = MonitorParameters("parameters", monitor, self._interval, parameters=self._parameters)
-            print(f"--watch is logging to {monitor.directory}", file=sys.stderr)
+            print(f"--watch is logging to {monitor.path}", file=sys.stderr)
 
     def _on_solver(self) -> None:
         if self._last_function and self._monitor and not self._failed:

@@ -28,34 +28,30 @@ class MonitorDirectory:
     ) -> None:
         self.rank = _rank(rank)
         self.files = files
-        self.directory = inside(save_path, f"rank{self.rank}") if self.rank else save_path
+        self.path = inside(save_path, f"rank{self.rank}") if self.rank else save_path
         os.makedirs(save_path, exist_ok=True)
-        self.writer: SummaryWriter = _LazyWriter(self.directory, purge_step=purge_step)
-        self.run = self.writer._run
+        self.writer: SummaryWriter = _LazyWriter(self.path, purge_step=purge_step)
+        self.output = self.writer._output
         MonitorDirectory.first = MonitorDirectory.first or self
 
     @classmethod
     def of(cls, monitor: Any) -> MonitorDirectory:
         """For our Monitor, a stock one, or anything else with a `save_path`."""
-        log = getattr(monitor, "_log", monitor)
+        log = getattr(monitor, "_directory", monitor)
         if isinstance(log, MonitorDirectory):
             return log
         if not hasattr(monitor, "save_path"):
             raise TypeError(f"Got monitor={monitor!r}; expected a Monitor, as in Monitor('tmp.monitor')")
         return cls(monitor.save_path)
 
-    def tag(self, name: str, family: str) -> str:
-        """Stock monitors of different families may share a name, which tags cannot. The first to ask keeps it."""
-        return name if self.run.name_owners.setdefault(name, family) == family else f"{name} ({family})"
-
-    def path(self, name: str, suffix: str = "") -> str:
-        return file_stem(self.directory, name + suffix)
+    def file(self, name: str, suffix: str = "") -> str:
+        return file_stem(self.path, name + suffix)
 
     def make_directory(self, path: str | os.PathLike[str]) -> None:
         try:
             os.makedirs(path, exist_ok=True)
         except OSError as error:
-            self.run.notices.write_failed(os.fspath(path), error)
+            self.output.notices.write_failed(os.fspath(path), error)
 
 
 class _LazyWriter(SummaryWriter):

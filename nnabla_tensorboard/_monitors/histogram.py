@@ -15,13 +15,11 @@ class MonitorHistogram(ScheduledMonitor):
     def __init__(self, name: str, monitor: Any, interval: int = 100, verbose: bool = True) -> None:
         super().__init__(name, monitor, interval)
         self.verbose = verbose
-        self._log.run.claim(name, "histogram")
+        self._output.claim(name, "histogram")
 
     def add(self, index: int, var: Any) -> None:
         """`var` is a Variable, NdArray, ndarray or list of any shape. It is read only when due."""
-        if self._is_due(index):
-            self._log.writer.add_histogram(self.name, var, index)
+        if self._reach(index):
+            self._directory.writer.add_histogram(self.name, var, index)
             if self.verbose:
-                logger.info(f"iter={index} {{{self.name}}} is written to {self._log.directory}.")
-        if not self._begun:
-            self._take_over(index)
+                logger.info(f"iter={index} {{{self.name}}} is written to {self._directory.path}.")

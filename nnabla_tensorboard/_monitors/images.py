@@ -51,14 +51,14 @@ class MonitorImage(ScheduledMonitor, stock.MonitorImage):
         self.num_images = num_images
         self.normalize_method = self.default_normalize_method if normalize_method is None else normalize_method
         self.channel_last = channel_last
-        if self._log.files and not self._log.rank:
-            self._log.make_directory(self.save_dir)
+        if self._directory.files and not self._directory.rank:
+            self._directory.make_directory(self.save_dir)
 
     @cached_property
     def save_dir(self) -> str:
         """Made when asked for, since subclasses write to it on any rank."""
-        path = self._log.path(self.name)
-        self._log.make_directory(path)
+        path = self._directory.file(self.name)
+        self._directory.make_directory(path)
         return path
 
     def default_normalize_method(self, x: np.ndarray) -> np.ndarray:
@@ -73,21 +73,26 @@ class MonitorImage(ScheduledMonitor, stock.MonitorImage):
 
     def add(self, index: int, var: Any) -> None:
         """`var` is (N, ..., C, H, W). Two channels get a full blue one; of four or more, three are shown."""
-        if self._is_due(index):
-            if "_log" not in vars(self):  # A subclass has set the stock attributes itself, and has no Monitor of ours.
-                return super().add(index, var)
+        if "_directory" not in vars(
+            self
+        ):  # A subclass has set the stock attributes itself, and has no Monitor of ours.
+            return super().add(index, var)
+        if not self._owner.begun:
+            self._owner = self._output.own(self._tag(), self._TAG_ENDINGS)
+        if self._reach(index):
             batch = self._pixels(read(self.name, var))
             if batch is not None:
                 self._write(index, batch)
-        if not self._begun and "_log" in vars(self):
-            self._take_over(index)
+
+    def _tag(self) -> str:
+        return self.name
 
     def _pictures(self, batch: np.ndarray) -> dict[str, np.ndarray]:
         return {f"{self.name}/{k}": picture for k, picture in enumerate(batch.transpose(0, 2, 3, 1))}
 
     def _pixels(self, array: np.ndarray) -> np.ndarray | None:
         """(N, 1 or 3, H, W) uint8."""
-        name, notices = self.name, self._log.run.notices
+        name, notices = self.name, self._output.notices
         if array.ndim < 3:
             layout = "H, W, C" if self.channel_last else "C, H, W"
             raise ValueError(f"{name!r}: got shape {array.shape}; expected (N, ..., {layout})")
@@ -112,15 +117,15 @@ class MonitorImage(ScheduledMonitor, stock.MonitorImage):
         return batch
 
     def _write(self, index: int, batch: np.ndarray) -> None:
-        log, step = self._log, to_step(self.name, index)
+        log, step = self._directory, to_step(self.name, index)
         if log.files:
             log.make_directory(self.save_dir)
         for k, (tag, picture) in enumerate(self._pictures(batch).items()):
             summary = image.encode_pixels(tag, np.atleast_3d(picture))
-            log.run.write("image", tag, summary, step, None)
+            log.output.write("image", tag, summary, step, None)
             if log.files:
                 self._save(self._FILE.format(index=step, k=k), summary.value[0].image.encoded_image_string)
-        where = f"is written to {log.directory}"
+        where = f"is written to {log.path}"
         if log.files:
             where = self._WHERE.format(folder=os.path.join(self.save_dir, ""), index=step)
             self._show_to_wrappers(step, batch)
@@ -132,7 +137,7 @@ class MonitorImage(ScheduledMonitor, stock.MonitorImage):
         try:
             path.write_bytes(content)
         except OSError as error:
-            self._log.run.notices.write_failed(str(path), error)
+            self._output.notices.write_failed(str(path), error)
             with contextlib.suppress(OSError):
                 path.unlink()
 
@@ -144,7 +149,7 @@ class MonitorImage(ScheduledMonitor, stock.MonitorImage):
             try:
                 super(MonitorImage, as_is).add(index, batch)
             except OSError as error:
-                self._log.run.notices.write_failed(os.fspath(self.save_dir), error)
+                self._output.notices.write_failed(os.fspath(self.save_dir), error)
 
 
 class MonitorImageTile(MonitorImage, stock.MonitorImageTile):
@@ -154,7 +159,7 @@ class MonitorImageTile(MonitorImage, stock.MonitorImageTile):
     _FILE, _WHERE = "{index:06d}.png", "is written to {folder}{index:06d}.png"
 
     def _tag(self) -> str:
-        return self._log.tag(self.name, "images")
+        return self._output.shared_tag(self.name, "images")
 
     def _pictures(self, batch: np.ndarray) -> dict[str, np.ndarray]:
         return {self._tag(): stock.tile_images(batch)}

@@ -10,6 +10,7 @@ from typing import Any, Mapping, TypeVar
 from nnabla import monitor as stock
 
 from .._nnabla.arrays import read
+from .._writer.listeners import listeners_of
 from .._writer.summary_writer import SummaryWriter
 from .directory import MonitorDirectory
 from .series import MonitorSeries, finish_intervals
@@ -35,19 +36,19 @@ class Monitor(stock.Monitor):
         rank: int | None = None,
         files: bool = True,
     ) -> None:
-        self._log = MonitorDirectory(save_path, purge_step, rank, files)
+        self._directory = MonitorDirectory(save_path, purge_step, rank, files)
         self._reported: dict[str, MonitorSeries] = {}
 
     @cached_property
     def _save_path(self) -> str | os.PathLike[str]:
         # Whoever asks is about to write here, perhaps through a stock monitor, which truncates.
-        self._log.make_directory(self._log.directory)
-        return self._log.directory
+        self._directory.make_directory(self._directory.path)
+        return self._directory.path
 
     @cached_property  # Which a subclass may assign to, for a writer of its own.
     def writer(self) -> SummaryWriter:
         """For whatever no monitor logs. It shares the monitors' event file."""
-        return self._log.writer
+        return self._directory.writer
 
     def report(self, index: int, values: Mapping[str, Any]) -> None:
         """Log several values now, each as the MonitorSeries of its name would."""
@@ -61,14 +62,14 @@ class Monitor(stock.Monitor):
 
     def flush(self) -> None:
         """Raise OSError if the disk has refused events and still does."""
-        self._log.writer.flush()
+        self._directory.writer.flush()
 
     def close(self) -> None:
         """Log each series' unfinished interval, end a SlackReport, and release the event file."""
-        finish_intervals(self._log)
-        for listener in tuple(self._log.run.listeners):
+        finish_intervals(self._directory)
+        for listener in listeners_of(self._directory.output.directory):
             listener.on_close(self)
-        self._log.writer.close()
+        self._directory.writer.close()
 
     def __enter__(self: Self) -> Self:
         return self

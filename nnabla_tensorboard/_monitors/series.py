@@ -12,13 +12,13 @@ from .._nnabla.arrays import read
 from .._support.notices import Notices
 from .._support.process import after_fork, at_exit, fork_safe_lock
 from .._writer.base import to_step
-from .._writer.run import Run
+from .._writer.listeners import listeners_of, subscriptions
 from .directory import MonitorDirectory
 from .text_file import SERIES, TextFile, add_without_file
 
 _lock = fork_safe_lock()
 # Strong references: a series is often gone by the time the process exits.
-_unfinished: dict[tuple[Run, str], MonitorSeries] = {}
+_unfinished: dict[tuple[str | None, str], MonitorSeries] = {}
 _notices = Notices()  # For a series with no Monitor.
 
 
@@ -30,28 +30,28 @@ class MonitorSeries(stock.MonitorSeries):
 
     buf: list[Any]
     sp: str | None
-    _log: MonitorDirectory | None = None
+    _directory: MonitorDirectory | None = None
     _text: TextFile | None = None
     _last_step: int | None = None
 
     def __init__(self, name: str, monitor: Any = None, interval: int = 1, verbose: bool = True) -> None:
         super().__init__(name, None, interval, verbose)
         if monitor is not None:
-            self._log = MonitorDirectory.of(monitor)
-            self._log.run.claim(self._log.tag(name, "series"), "scalar")
-            if self._log.files:
-                self._text = TextFile(self._log, name, SERIES)
+            self._directory = MonitorDirectory.of(monitor)
+            self._directory.output.claim(self._directory.output.shared_tag(name, "series"), "scalar")
+            if self._directory.files:
+                self._text = TextFile(self._directory, name, SERIES)
                 self.sp = self._text.path
 
     def add(self, index: int, value: Any) -> None:
         """`value` is a number, or a Variable, NdArray, ndarray or list, whose mean counts."""
-        log, name = self._log, self.name
+        log, name = self._directory, self.name
         step = index if type(index) is int else to_step(name, index)
         if type(value) is not float:
             # A copy, because `loss.d` is a view that the next forward pass overwrites.
             value = read(name, value).copy()[()]
             if not value.size:
-                notices = log.run.notices if log else _notices
+                notices = log.output.notices if log else _notices
                 notices.warn_once((name, "empty"), f"{name!r}: an empty value is skipped.")
                 return
         with _lock:
@@ -65,18 +65,20 @@ class MonitorSeries(stock.MonitorSeries):
             else:
                 super().add(index, value)
                 if log:
-                    _unfinished[log.run, name] = self
+                    _unfinished[log.output.directory, name] = self
                     # The alarm must not wait for the end of the interval.
-                    if log.run.listeners and not math.isfinite(mean := np.mean(value)):
-                        log.run.announce(log.tag(name, "series"), step, float(mean))
-            if first and log:
-                log.run.retract(log.tag(name, "series").__eq__, step)
+                    if subscriptions and not math.isfinite(mean := np.mean(value)):
+                        log.output.announce(log.output.shared_tag(name, "series"), step, float(mean))
+        if subscriptions:
+            for listener in listeners_of(log.output.directory if log else None):
+                listener.on_add(log.output.shared_tag(name, "series") if log else name, step, float(np.mean(value)))
 
     def _take_over(self, log: MonitorDirectory, index: int) -> None:
-        if (log.run, self.name) in _unfinished:
-            _unfinished[log.run, self.name]._finish_interval()
+        if (log.output.directory, self.name) in _unfinished:
+            _unfinished[log.output.directory, self.name]._finish_interval()
         if self._text:
             self._text.trim(index)
+        log.output.own(log.output.shared_tag(self.name, "series")).reach(to_step(self.name, index))
 
     def _fit(self, value: Any) -> Any:
         """NumPy cannot average arrays of different shapes, such as an epoch's last, shorter batch."""
@@ -92,13 +94,15 @@ class MonitorSeries(stock.MonitorSeries):
         add_without_file(self, super().add, index, value)
         if self._text:
             self._text.append(f"{index} {mean:g}\n")
-        if self._log:
-            _unfinished.pop((self._log.run, self.name), None)
-            self._log.writer.add_scalar(self._log.tag(self.name, "series"), mean, step)
+        if self._directory:
+            _unfinished.pop((self._directory.output.directory, self.name), None)
+            self._directory.writer.add_scalar(self._directory.output.shared_tag(self.name, "series"), mean, step)
 
     def _finish_interval(self) -> None:
-        if self._log and _unfinished.pop((self._log.run, self.name), None) and self.buf:
-            self._log.writer.add_scalar(self._log.tag(self.name, "series"), float(np.mean(self.buf)), self._last_step)
+        if self._directory and _unfinished.pop((self._directory.output.directory, self.name), None) and self.buf:
+            self._directory.writer.add_scalar(
+                self._directory.output.shared_tag(self.name, "series"), float(np.mean(self.buf)), self._last_step
+            )
 
 
 MonitorScalar = MonitorSeries
@@ -109,7 +113,7 @@ def finish_intervals(log: MonitorDirectory | None = None) -> None:
     """Give TensorBoard the mean of each unfinished interval. The text files stay as stock leaves them."""
     with _lock:
         for series in list(_unfinished.values()):
-            if log is None or series._log is log:
+            if log is None or series._directory is log:
                 series._finish_interval()
 
 

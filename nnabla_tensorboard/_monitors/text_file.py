@@ -27,8 +27,8 @@ class TextFile:
     """One file. Unlike the stock constructor, this one erases nothing."""
 
     def __init__(self, log: MonitorDirectory, name: str, suffix: str) -> None:
-        self.path = os.path.abspath(log.path(name, suffix))  # The script may change its directory.
-        self._log = log
+        self.path = os.path.abspath(log.file(name, suffix))  # The script may change its directory.
+        self._directory = log
         self._columns = COLUMNS[suffix]
         if not log.rank:
             self.append("")
@@ -43,7 +43,7 @@ class TextFile:
                 os.makedirs(os.path.dirname(self.path), exist_ok=True)
                 _append(self.path, line)
         except OSError as error:
-            self._log.run.notices.write_failed(self.path, error)
+            self._directory.output.notices.write_failed(self.path, error)
 
     def trim(self, index: float) -> float | None:
         """Drop an earlier run's lines from `index` on, and return the index at which that run began."""
@@ -62,7 +62,7 @@ class TextFile:
                 if file.read(1) not in (b"", b"\n"):
                     file.write(os.linesep.encode())
         except OSError as error:
-            self._log.run.notices.write_failed(self.path, error)
+            self._directory.output.notices.write_failed(self.path, error)
         return began
 
     def _lines(self) -> Iterator[tuple[int, float]]:

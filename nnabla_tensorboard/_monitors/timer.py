@@ -8,6 +8,7 @@ from nnabla import monitor as stock
 
 from .._support.process import fork_safe_lock
 from .._writer.base import to_step
+from .._writer.listeners import listeners_of, subscriptions
 from .directory import MonitorDirectory
 from .text_file import TIMER, TextFile, add_without_file
 
@@ -28,7 +29,7 @@ class MonitorTimeElapsed(stock.MonitorTimeElapsed):
     TensorBoard shows seconds per iteration as `<name>`, and the time so far as `<name>/total seconds`.
     """
 
-    _log: MonitorDirectory | None = None
+    _directory: MonitorDirectory | None = None
     _text: TextFile | None = None
     interval: int
     sp: str | None
@@ -38,30 +39,31 @@ class MonitorTimeElapsed(stock.MonitorTimeElapsed):
     def __init__(self, name: str, monitor: Any = None, interval: int = 100, verbose: bool = True) -> None:
         super().__init__(name, None, interval, verbose)
         if monitor is not None:
-            self._log = MonitorDirectory.of(monitor)
-            if self._log.files:
-                self._text = TextFile(self._log, name, TIMER)
+            self._directory = MonitorDirectory.of(monitor)
+            if self._directory.files:
+                self._text = TextFile(self._directory, name, TIMER)
                 self.sp = self._text.path
 
     def add(self, index: int) -> None:
         """Call it once per iteration, or at least once per interval."""
         with _lock:
             first, self._begun = not self._begun, True
-            if first and self._log:
-                self._take_over(self._log, index)
+            if first and self._directory:
+                self._take_over(self._directory, index)
             if index - self.flush_at >= self.interval:
                 self._add_last_of_interval(index)
-            if first and self._log:
-                tags = timer_tags(self._log.tag(self.name, "timer"))
-                self._log.run.retract(tags.__contains__, to_step(self.name, index))
+        if subscriptions:
+            for listener in listeners_of(self._directory.output.directory if self._directory else None):
+                listener.on_add(self.name, to_step(self.name, index), None)
 
     def _take_over(self, log: MonitorDirectory, index: int) -> None:
         began = self._text.trim(index) if self._text else None
-        if began is None and log.run.earlier_steps():
+        if began is None and log.output._run.earlier_steps():
             began = self.interval - 1
         # A first index above 1 may also be a fresh run that calls `add` now and then, as the last one did.
         if began is not None and index > 1 and index != began:
             self._resumed_at = index
+        log.output.own(log.output.shared_tag(self.name, "timer"), "(/total seconds)?").reach(to_step(self.name, index))
 
     def _add_last_of_interval(self, index: int) -> None:
         interval = self.interval
@@ -75,8 +77,7 @@ class MonitorTimeElapsed(stock.MonitorTimeElapsed):
         seconds, total = self.lap - lap, self.lap - self.start
         if self._text:
             self._text.append(f"{index} {seconds} {iterations} {total}\n")
-        if self._log:
-            name, step = self._log.tag(self.name, "timer"), to_step(self.name, index)
+        if self._directory:
+            name, step = self._directory.output.shared_tag(self.name, "timer"), to_step(self.name, index)
             for tag, value in timer_scalars(name, seconds, iterations, total).items():
-                self._log.run.write_scalar(tag, value, step, None)
-                self._log.run.announce(tag, index, value, detail=tag != name)
+                self._directory.output.write_scalar(tag, value, step, detail=tag != name)

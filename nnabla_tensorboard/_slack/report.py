@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import os
 import platform
-import time
 import traceback
 from typing import Any, Iterable
 
 from .._monitors.directory import MonitorDirectory
+from .._monitors.schedule import TimeSchedule
 from .._monitors.series import finish_intervals
-from .._writer.run import Listener
+from .._writer.listeners import Alert, Listener, subscribe, unsubscribe
 from . import exit_reports, messages
 from .progress import Progress
 from .webhook import Webhook
@@ -46,8 +46,8 @@ class SlackReport:
     ) -> None:
         if not every >= 0:
             raise ValueError(f"Got every={every}; expected seconds, 0 or more")
-        self._log = MonitorDirectory.of(monitor)
-        if self._log.rank:
+        self._directory = MonitorDirectory.of(monitor)
+        if self._directory.rank:
             return
         url = (url or os.environ.get("SLACK_WEBHOOK_URL", "")).strip()
         if not url:
@@ -55,15 +55,14 @@ class SlackReport:
         options = {"username": username, "channel": channel}
         self._webhook = Webhook(url, {name: value for name, value in options.items() if value})
         self._monitor = monitor
-        self._title = f"{os.fspath(self._log.directory)} on {platform.node()}"
+        self._title = f"{os.fspath(self._directory.path)} on {platform.node()}"
         self._progress = Progress([entries] if isinstance(entries, str) else list(entries or ()) or None)
-        self._every = every
-        self._last_table: float | None = None
+        self._schedule = TimeSchedule(every)
         self._alarmed: set[str] = set()
         self._ended = self._failed = False
         self._sending_pid = os.getpid()
-        self._listener = Listener(self._on_scalar, self._on_alert, self._on_close)
-        self._log.run.listeners.append(self._listener)
+        self._listener = _Forwarder(self)
+        subscribe(self._listener, self._directory.output.directory)
         self._exit_report = exit_reports.ExitReport(self._webhook, self._on_exception, self._end)
         exit_reports.follow(self._exit_report)
 
@@ -95,14 +94,11 @@ class SlackReport:
             self._alert(f"{self._title}: {tag} is {value} at step {step}")
         if shown:
             self._progress.add(tag, step, value)
-            now = time.monotonic()
-            if not self._ended and (self._last_table is None or now - self._last_table >= self._every):
-                self._last_table = now
-                self._webhook.send(self._table, delay=min(_GATHER_SECONDS, self._every))
+            if not self._ended and self._schedule.is_due():
+                self._webhook.send(self._table, delay=min(_GATHER_SECONDS, self._schedule.seconds))
 
-    def _on_alert(self, text: str) -> None:
-        headline, _, details = text.partition("\n")
-        self._alert(f"{self._title}: {headline}", details)
+    def _on_alert(self, alert: Alert) -> None:
+        self._alert(f"{self._title}: {alert.title}", alert.text)
 
     def _on_close(self, monitor: object) -> None:
         if monitor is self._monitor:
@@ -121,8 +117,8 @@ class SlackReport:
             self._on_exception(error, "stopped by")
         if not self._ended:
             self._ended = True
-            finish_intervals(self._log)
-            self._log.run.listeners.remove(self._listener)
+            finish_intervals(self._directory)
+            unsubscribe(self._listener)
             how = "failed" if self._failed else "interrupted" if interrupted else "ended"
             text = self._progress.table(f"{self._title}: {how}")
             self._webhook.send(lambda: text)
@@ -133,3 +129,19 @@ class SlackReport:
     def _alert(self, words: str, code: str = "") -> None:
         text = messages.compose(self._webhook.scrub(words), code)
         self._webhook.send(lambda: text, urgent=True)
+
+
+class _Forwarder(Listener):
+    """Keeps the listener's methods out of SlackReport's public ones."""
+
+    def __init__(self, report: SlackReport) -> None:
+        self._report = report
+
+    def on_scalar(self, tag: str, step: int, value: float, detail: bool) -> None:
+        self._report._on_scalar(tag, step, value, detail)
+
+    def on_alert(self, alert: Alert) -> None:
+        self._report._on_alert(alert)
+
+    def on_close(self, monitor: object) -> None:
+        self._report._on_close(monitor)

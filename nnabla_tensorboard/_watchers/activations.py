@@ -17,6 +17,7 @@ from .._nnabla.passes import Observer, observing, why_nothing_ran
 from .._summaries.text import literal
 from .._support.notices import logger
 from .._writer.base import to_step
+from .._writer.listeners import Alert
 from . import finite
 from .layers import Layers
 from .maps import activation_picture
@@ -71,25 +72,23 @@ class MonitorActivations(ScheduledMonitor):
 
     def capture(self, index: int) -> ContextManager[None]:
         """Put this around your own forward pass, and your backward pass if you want gradients."""
-        if self._begun and not self._checking and not self._is_due(index):
+        if not self._reach(index) and not self._checking:
             return NOTHING_TO_DO
         return self._capture(index)
 
     def add(self, index: int, outputs: Any) -> None:
         """Log a network that has already run, as under auto_forward."""
-        due = self._is_due(index)
+        due = self._reach(index)
         if due or self._checking:
             network = Layers(outputs, self._parameters.value)
             if due:
                 self._add_selection(index, self._select(network))
             if self._checking:
                 self._check(index, network)
-        if not self._begun:
-            self._take_over(index)
 
     @contextlib.contextmanager
     def _capture(self, index: int) -> Iterator[None]:
-        capture = _Capture(self, to_step(self.name, index)) if self._is_due(index) else None
+        capture = _Capture(self, to_step(self.name, index)) if self._reach(index) else None
         with contextlib.ExitStack() as observers:
             if self._checking:
                 self._unset_gradients.value = unset = self._unset_gradients.value or set()
@@ -100,8 +99,6 @@ class MonitorActivations(ScheduledMonitor):
             yield
         if capture and not capture.done:
             self._warn("nothing", why_nothing_ran(index, capture.others_ran))
-        if not self._begun:
-            self._take_over(index)
 
     def _select(self, network: Layers) -> _Selection:
         nodes = {node.name: node for node in network.of_function.values()}
@@ -134,7 +131,7 @@ class MonitorActivations(ScheduledMonitor):
             )
 
     def _add_output(self, index: int, layer: str, output: nn.Variable, channel_axis: int) -> None:
-        values, writer = read(layer, output), self._log.writer
+        values, writer = read(layer, output), self._directory.writer
         writer.add_histogram(f"{self.name}/values/{layer}", values, index)
         if values.size:
             picture = activation_picture(values, channel_axis)
@@ -143,7 +140,7 @@ class MonitorActivations(ScheduledMonitor):
 
     def _add_gradient(self, index: int, layer: str, output: nn.Variable) -> None:
         if has_gradient(output):
-            self._log.writer.add_histogram(f"{self.name}/grad/{layer}", output.grad, index)
+            self._directory.writer.add_histogram(f"{self.name}/grad/{layer}", output.grad, index)
 
     def _check(self, index: int, network: Layers) -> None:
         nodes = list(network.of_function.values())
@@ -163,9 +160,9 @@ class MonitorActivations(ScheduledMonitor):
         self._checking = False
         text = finite.describe(node, index, backward)
         logger.warning(f"{self.name!r}: {text}")
-        self._log.writer.add_text(f"{self.name}/first non-finite value", literal(text), index)
-        for listener in tuple(self._log.run.listeners):
-            listener.on_alert(text)
+        self._directory.writer.add_text(f"{self.name}/first non-finite value", literal(text), index)
+        title, _, evidence = text.partition("\n")
+        self._output.alert(Alert(title, evidence, index))
 
 
 class _Selection:

@@ -53,12 +53,10 @@ class MonitorParameters(ScheduledMonitor):
 
     def add(self, index: int) -> None:
         """Call it at every step, after `backward()` and before the next `zero_grad()`."""
-        if self._is_due(index):
+        if self._reach(index):
             self._add_now(index)
         elif (index + 2) % self.interval == 0:
             self._remember(index, self._select()[1])
-        if not self._begun:
-            self._take_over(index)
 
     def _all(self) -> dict[str, nn.Variable]:
         with nn.parameter_scope("", self._scope.value):
@@ -83,7 +81,7 @@ class MonitorParameters(ScheduledMonitor):
 
     def _add_now(self, index: int) -> None:
         matched, shown = self._select()
-        writer = self._log.writer
+        writer = self._directory.writer
         then, earlier = self._earlier.value or (index, {})
         norms = {name: _norm(read(name, v.grad)) for name, v in matched.items() if has_gradient(v)}
         if norms:
@@ -114,7 +112,9 @@ class MonitorParameters(ScheduledMonitor):
                 looks_last = weights.shape[1] == weights.shape[2] != weights.shape[3]
                 if looks_last if self._channel_last is None else self._channel_last:
                     weights = weights.transpose(0, 3, 1, 2)
-                self._log.writer.add_image(f"{self.name}/filters/{name}", filter_picture(weights), index, None, "HWC")
+                self._directory.writer.add_image(
+                    f"{self.name}/filters/{name}", filter_picture(weights), index, None, "HWC"
+                )
                 return
 
 

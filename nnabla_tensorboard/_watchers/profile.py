@@ -36,14 +36,12 @@ class MonitorProfile(ScheduledMonitor):
         super().__init__(name, monitor, interval)
         self._parameters = ProcessLocal(parameters)
         self._network = ProcessLocal(Layers(outputs, parameters))
-        self._log.run.claim(name, "graph")
+        self._output.claim(name, "graph")
 
     def capture(self, index: int) -> ContextManager[None]:
         """Put this around your own forward and backward pass."""
-        if self._is_due(index):
+        if self._reach(index):
             return self._capture(to_step(self.name, index))
-        if not self._begun:
-            self._take_over(index)
         return NOTHING_TO_DO
 
     @contextlib.contextmanager
@@ -60,12 +58,10 @@ class MonitorProfile(ScheduledMonitor):
             sizes = {node: clock.output_bytes.get(function, 0) for node, function in timed.items()}
             costs = {node.name: graph.Cost(sum(seconds[node]), sizes[node], node.shapes) for node in timed}
             summary = graph.encode(self.name, graph_def.encode(network.nodes), costs)
-            self._log.run.write("graph", self.name, summary, index, None)
-            self._log.writer.add_text(f"{self.name}/slowest layers", _table(seconds, sizes), index)
+            self._output.write("graph", self.name, summary, index, None)
+            self._directory.writer.add_text(f"{self.name}/slowest layers", _table(seconds, sizes), index)
         else:
             self._warn("nothing", why_nothing_ran(index, bool(clock.seconds)))
-        if not self._begun:
-            self._take_over(index)
 
 
 class _Clock(Observer):

@@ -16,7 +16,8 @@ from .._events.outbox import report_loss
 from .._nnabla.arrays import read_number
 from .._support.notices import Notices
 from .._support.paths import inside
-from .run import Run, check_step
+from .output import Output
+from .run import check_step
 from .scalar_export import Export
 
 Writer = TypeVar("Writer", bound="WriterBase")
@@ -50,18 +51,14 @@ class WriterBase:
         if set(filename_suffix) & {"/", os.sep, "\0"}:
             raise ValueError(f"Got filename_suffix={filename_suffix!r}; expected part of a file name, with no slash")
         self.logdir = os.fspath(logdir or log_dir or default_logdir(comment))
-        self._suffix = filename_suffix
-        self._purge_step = None if purge_step is None else to_step("purge_step", purge_step)
-        self._subruns: dict[str, Run] = {}
+        purge_step = None if purge_step is None else to_step("purge_step", purge_step)
         self._exports: dict[str, Export] = {}
         self._charts: Mapping[str, Mapping[str, Sequence[Any]]] = {}
         self._hparams: list[Mapping[str, Any]] = []
         self._scoped = False
         if write_to_disk:
             self._make_directory()
-        self._run = Run.at(self.logdir, filename_suffix) if write_to_disk else Run(None)
-        if self._purge_step is not None:
-            self._run.purge_from(self._purge_step)
+        self._output = Output(self.logdir if write_to_disk else None, filename_suffix, purge_step)
 
     @contextlib.contextmanager
     def use_metadata(self: Writer, *, global_step: Any = None, walltime: float | None = None) -> Iterator[Writer]:
@@ -75,12 +72,11 @@ class WriterBase:
 
     def flush(self) -> None:
         """Raise OSError if the disk has refused events and still does. Otherwise there is nothing to do."""
-        for run in (self._run, *self._subruns.values()):
-            run.flush()
+        self._output.flush()
 
     def close(self) -> None:
         """Release the files, and warn of events that could not be written. Logging afterwards still works."""
-        report_loss(sum(run.close() for run in (self._run, *self._subruns.values())), self.logdir)
+        report_loss(self._output.close(), self.logdir)
 
     def __enter__(self: Writer) -> Writer:
         return self
@@ -91,30 +87,19 @@ class WriterBase:
     def _make_directory(self) -> None:
         os.makedirs(self.logdir, exist_ok=True)
 
-    def _subrun(self, name: str) -> Run:
-        if name not in self._subruns:
-            parent = self._run
-            run = (
-                Run.at(inside(parent.directory, name), self._suffix, parent.notices) if parent.directory else Run(None)
-            )
-            if self._purge_step is not None:
-                run.purge_from(self._purge_step)
-            self._subruns[name] = run
-        return self._subruns[name]
-
-    def _run_for_hparams(self, values: Mapping[str, Any]) -> Run:
+    def _run_for_hparams(self, values: Mapping[str, Any]) -> Output:
         """A run holds one set. A search that logs every trial to one writer must not lose the others."""
         if values not in self._hparams:
             self._hparams.append(values)
         number = self._hparams.index(values) + 1
         if number == 1:
-            return self._run
-        self._run.notices.warn_once(
+            return self._output
+        self._output.notices.warn_once(
             "hparams",
             f"{self.logdir} already has other hparams, so further sets go to the runs hparams-2, hparams-3 "
             "and so on. Pass name= to choose the run.",
         )
-        return self._subrun(f"hparams-{number}")
+        return self._output.subrun(f"hparams-{number}")
 
     def _stamp(self, tag: str, step: Any, walltime: Any) -> tuple[int | None, float | None]:
         if self._scoped:
@@ -131,7 +116,7 @@ class WriterBase:
 
     def _write(self, kind: str, tag: str, summary: Summary | None, step: Any, walltime: Any) -> None:
         if summary is not None:
-            self._run.write(kind, tag, summary, *self._stamp(tag, step, walltime))
+            self._output.write(kind, tag, summary, *self._stamp(tag, step, walltime))
 
 
 def default_logdir(comment: str) -> str:

@@ -10,19 +10,19 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from .._summaries.embedding import Embedding
 from .._support.paths import inside
 from .._support.process import fork_safe_lock
-from .run import Run
+from .output import Output
 
 _lock = fork_safe_lock()
 
 
-def store(run: Run, tag: str, step: int | None, embedding: Embedding) -> None:
+def store(output: Output, tag: str, step: int | None, embedding: Embedding) -> None:
     # The Projector finds a run only by its event file. The empty event also counts the tag's steps.
-    step = run.write("embedding", f"{tag}:embedding", Summary(), step, None)
-    if run.directory:
+    step = output.write("embedding", f"{tag}:embedding", Summary(), step, None)
+    if output.directory:
         try:
-            _store(run.directory, tag, step, *embedding)
+            _store(output.directory, tag, step, *embedding)
         except OSError as error:
-            run.notices.write_failed(run.directory, error)
+            output.notices.write_failed(output.directory, error)
 
 
 def _store(directory: str, tag: str, step: int, files: dict[str, bytes], thumbnail_side: int) -> None:

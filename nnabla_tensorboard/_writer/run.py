@@ -6,7 +6,7 @@ import contextlib
 import os
 import time
 import weakref
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -25,15 +25,6 @@ _runs: weakref.WeakValueDictionary[tuple[str, str], Run] = weakref.WeakValueDict
 _received: set[Run] = set()  # Kept, so that a pool's worker does not begin a file per task.
 
 
-class Listener(NamedTuple):
-    """Follows a run as it is logged."""
-
-    # Tag, step, value, and whether it is one of the per-layer scalars, which are too many to report unasked.
-    on_scalar: Callable[[str, int, float, bool], None]
-    on_alert: Callable[[str], None]
-    on_close: Callable[[object], None]  # Gets the Monitor.
-
-
 class Run:
     """Gives events their steps, keeps each tag to one kind, and appends them to one file.
 
@@ -44,7 +35,6 @@ class Run:
         """With no directory, events are checked and then dropped."""
         self.directory = directory
         self.notices = notices or Notices()
-        self.listeners: list[Listener] = []
         self.name_owners: dict[str, str] = {}  # Which of series, timer and images has each name as its tag.
         self._suffix = suffix
         self._outbox = Outbox(EventFile(directory, suffix), self.notices) if directory else None
@@ -99,10 +89,6 @@ class Run:
             )
         with lock:
             self._put(event.SerializeToString())
-
-    def announce(self, tag: str, step: int, value: float, detail: bool = False) -> None:
-        for listener in tuple(self.listeners):
-            listener.on_scalar(tag, step, value, detail)
 
     def claim(self, tag: str, kind: str) -> None:
         """TensorBoard loses data, or answers HTTP 500, when a tag changes its kind."""
@@ -209,7 +195,6 @@ def _reopen(directory: str | None, suffix: str, tags: tuple[dict, dict, dict], e
 @after_fork
 def _begin_own_files() -> None:
     for run in list(_runs.values()):
-        run.listeners = []
         run._purge_step = None
         if run._outbox:
             run._outbox.file.end()

@@ -8,13 +8,11 @@ from typing import Any, Mapping, Sequence
 
 import nnabla as nn
 import numpy as np
-from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from .._graph.sources import Source, to_graph_def
 from .._nnabla.arrays import read, read_number, read_numbers
 from .._nnabla.parameters import Parameters
-from .._summaries import audio, embedding, graph, histogram, hparams, image, layout, mesh, pr_curve, scalar, text, video
+from .._summaries import audio, embedding, histogram, hparams, image, layout, mesh, pr_curve, scalar, text, video
 from . import projector
 from .base import Step, Time, WriterBase
 from .scalar_export import Export
@@ -37,14 +35,11 @@ class SummaryWriter(WriterBase):
         value = scalar_value if type(scalar_value) is float else float(read_number(tag, scalar_value))
         if self._scoped or walltime is not None or type(global_step) is not int:
             global_step, walltime = self._stamp(tag, global_step, walltime)
-        run = self._run
         if display_name or summary_description:
             summary = scalar.encode(tag, value, display_name, summary_description)
-            step = run.write("scalar", tag, summary, global_step, walltime)
+            self._output.announce(tag, self._output.write("scalar", tag, summary, global_step, walltime), value)
         else:
-            step = run.write_scalar(tag, value, global_step, walltime)
-        if run.listeners:
-            run.announce(tag, step, value)
+            self._output.write_scalar(tag, value, global_step, walltime)
 
     def add_scalars(
         self, main_tag: str, tag_scalar_dict: Mapping[Any, Any], global_step: Step = None, walltime: Time = None
@@ -53,14 +48,14 @@ class SummaryWriter(WriterBase):
         values = read_numbers(tag_scalar_dict, f"{main_tag}/")
         given_step, walltime = self._stamp(main_tag, global_step, walltime)
         walltime = time.time() if walltime is None else walltime
-        self._run.claim(main_tag, "scalar")
+        self._output.claim(main_tag, "scalar")
         for name, value in values.items():
-            run = self._subrun(name)
-            step = run.write_scalar(main_tag, value, given_step, walltime)
+            run = self._output.subrun(name)
+            step = run.write_quietly(main_tag, value, given_step, walltime)
             if name not in self._exports:
                 self._exports[name] = Export(run, main_tag)
             self._exports[name].note((walltime, step, value))
-            self._run.announce(name, step, value)
+            self._output.announce(name, step, value)
 
     def export_scalars_to_json(self, path: str | os.PathLike[str]) -> None:
         """Save what `add_scalars` got since the last export, as {run: [[wall time, step, value], ...]}."""
@@ -84,10 +79,10 @@ class SummaryWriter(WriterBase):
         }
         metrics = read_numbers(metric_dict or {})
         step, walltime = self._stamp("hparams", global_step, None)
-        run = self._subrun(name) if name else self._run_for_hparams(values)
+        run = self._output.subrun(name) if name else self._run_for_hparams(values)
         run.write("hparams", hparams.TAG, hparams.encode(values), 0, walltime)
         for tag, value in metrics.items():
-            run.announce(tag, run.write_scalar(tag, value, step, walltime), value)
+            run.write_scalar(tag, value, step, walltime)
 
     def add_histogram(
         self, tag: str, values: Any, global_step: Step = None, bins: Any = "tensorflow",
@@ -95,7 +90,7 @@ class SummaryWriter(WriterBase):
     ) -> None:  # fmt: skip
         """By default the buckets follow the data. `bins` may be a count, edges, or a NumPy rule's name."""
         bins = read(tag, bins) if isinstance(bins, _NNABLA_VALUES) else bins
-        summary = histogram.encode(tag, read(tag, values), self._run.notices, bins, max_bins)
+        summary = histogram.encode(tag, read(tag, values), self._output.notices, bins, max_bins)
         self._write("histogram", tag, summary, global_step, walltime)
 
     def add_histogram_raw(
@@ -105,14 +100,14 @@ class SummaryWriter(WriterBase):
         """A histogram that you have counted. `bucket_limits` are the buckets' right edges."""
         totals = [read_number(tag, total) for total in (min, max, num, sum, sum_squares)]
         limits, counts = read(tag, bucket_limits), read(tag, bucket_counts)
-        summary = histogram.encode_raw(tag, totals, limits, counts, self._run.notices)
+        summary = histogram.encode_raw(tag, totals, limits, counts, self._output.notices)
         self._write("histogram", tag, summary, global_step, walltime)
 
     def add_image(
         self, tag: str, img_tensor: Any, global_step: Step = None, walltime: Time = None, dataformats: str = "CHW"
     ) -> None:
         """Floats span 0 to 1 and integers 0 to 255. A 2-D array is a grey image."""
-        summary = image.encode(tag, read(tag, img_tensor), dataformats, self._run.notices)
+        summary = image.encode(tag, read(tag, img_tensor), dataformats, self._output.notices)
         self._write("image", tag, summary, global_step, walltime)
 
     def add_images(
@@ -130,7 +125,7 @@ class SummaryWriter(WriterBase):
         """`box_tensor` is (N, 4): xmin, ymin, xmax and ymax, in pixels."""
         picture, boxes = read(tag, img_tensor), read(tag, box_tensor)
         labels = _labels(tag, labels)
-        summary = image.encode_with_boxes(tag, picture, dataformats, boxes, labels, rescale, self._run.notices)
+        summary = image.encode_with_boxes(tag, picture, dataformats, boxes, labels, rescale, self._output.notices)
         self._write("image", tag, summary, global_step, walltime)
 
     def add_figure(
@@ -144,14 +139,14 @@ class SummaryWriter(WriterBase):
         dataformats: str = "NTCHW",
     ) -> None:  # fmt: skip
         """A batch of clips, as an animated GIF on the Images page."""
-        summary = video.encode(tag, read(tag, vid_tensor), dataformats, fps, self._run.notices)
+        summary = video.encode(tag, read(tag, vid_tensor), dataformats, fps, self._output.notices)
         self._write("image", tag, summary, global_step, walltime)
 
     def add_audio(
         self, tag: str, snd_tensor: Any, global_step: Step = None, sample_rate: int = 44100, walltime: Time = None
     ) -> None:
         """Samples from -1 to 1, or int16, as (frames,) or (frames, channels)."""
-        summary = audio.encode(tag, read(tag, snd_tensor), int(sample_rate), self._run.notices)
+        summary = audio.encode(tag, read(tag, snd_tensor), int(sample_rate), self._output.notices)
         self._write("audio", tag, summary, global_step, walltime)
 
     def add_text(self, tag: str, text_string: str, global_step: Step = None, walltime: Time = None) -> None:
@@ -162,7 +157,8 @@ class SummaryWriter(WriterBase):
         self, source: Source, *, parameters: Parameters = None, network: str | None = None, tag: str | None = None
     ) -> None:
         """A network, as `to_graph_def` takes it. A run has one default graph, and one more per `tag`."""
-        self._add_graph_def(to_graph_def(source, parameters=parameters, network=network), tag)
+        graph_def = to_graph_def(source, parameters=parameters, network=network)
+        self._output.write_graph(graph_def, tag, self._stamp("graph", None, None)[1])
 
     def add_embedding(
         self, mat: Any, metadata: Any = None, label_img: Any = None, global_step: Step = None,
@@ -171,10 +167,10 @@ class SummaryWriter(WriterBase):
         """Points (N, D) for the Projector, each with a label or a row of them, and a (C, H, W) thumbnail."""
         thumbnails = None if label_img is None else read(tag, label_img)
         content = embedding.encode(
-            tag, read(tag, mat), _labels(tag, metadata), metadata_header, thumbnails, self._run.notices
+            tag, read(tag, mat), _labels(tag, metadata), metadata_header, thumbnails, self._output.notices
         )
         if content is not None:
-            projector.store(self._run, tag, self._stamp(tag, global_step, None)[0], content)
+            projector.store(self._output, tag, self._stamp(tag, global_step, None)[0], content)
 
     def add_pr_curve(
         self, tag: str, labels: Any, predictions: Any, global_step: Step = None, num_thresholds: int = 127,
@@ -182,7 +178,7 @@ class SummaryWriter(WriterBase):
     ) -> None:  # fmt: skip
         """`labels` are 0 or 1, and `predictions` are probabilities."""
         truth, scores, weights = (read(tag, v) for v in (labels, predictions, 1 if weights is None else weights))
-        summary = pr_curve.encode(tag, truth, scores, num_thresholds, weights, self._run.notices)
+        summary = pr_curve.encode(tag, truth, scores, num_thresholds, weights, self._output.notices)
         self._write("PR curve", tag, summary, global_step, walltime)
 
     def add_pr_curve_raw(
@@ -219,13 +215,6 @@ class SummaryWriter(WriterBase):
     ) -> None:
         """One chart of a curve within a band. `tags` are the value, the lower and the upper bound."""
         self._add_charts({category: {title: ["Margin", tags]}})
-
-    def _add_graph_def(self, graph_def: GraphDef, tag: str | None) -> None:
-        if tag is None:
-            event = Event(graph_def=graph_def.SerializeToString())
-            self._run.write_event(event, self._stamp("graph", None, None)[1], "graph")
-        else:
-            self._write("graph", tag, graph.encode(tag, graph_def), 0, None)
 
     def _add_charts(self, charts: Mapping[str, Mapping[str, Sequence[Any]]]) -> None:
         # TensorBoard shows one layout per run, so each call writes all the charts so far.

@@ -1,0 +1,34 @@
+"""How the commands speak: an error is one line."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+import sys
+from typing import Iterator, NoReturn
+
+PROGRAM = "nnabla-tensorboard"
+
+
+def fail(message: str, status: int = 1) -> NoReturn:
+    """The status is 1 for bad input, and 2 for wrong usage."""
+    print(f"{PROGRAM}: error: {' '.join(message.splitlines())}", file=sys.stderr)
+    sys.exit(status)
+
+
+@contextlib.contextmanager
+def errors_as_one_line() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+    except ValueError as error:
+        fail(str(error))
+    except KeyboardInterrupt:
+        fail("interrupted", 130)
+
+
+def say_how_to_open(logdir: str) -> None:
+    quoted = f'"{logdir}"' if os.name == "nt" else shlex.quote(logdir)
+    print(f"To look: tensorboard --logdir {quoted}")

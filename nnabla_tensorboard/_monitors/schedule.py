@@ -1,0 +1,33 @@
+"""When a monitor or a report is due: every so many steps, or every so many seconds."""
+
+from __future__ import annotations
+
+import time
+from typing import Callable
+
+
+class StepSchedule:
+    """Due at index 0 and at the last index of each interval, as NNabla's MonitorImage is."""
+
+    def __init__(self, interval: float) -> None:
+        self.interval = interval
+
+    def is_due(self, index: float) -> bool:
+        return index == 0 or (index + 1) % self.interval == 0
+
+
+class TimeSchedule:
+    """Due when first asked, and then once `seconds` have passed since it was last due."""
+
+    def __init__(self, seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self.seconds = seconds
+        self._clock = clock
+        self._last: float | None = None
+
+    def is_due(self, index: float = 0) -> bool:
+        """A true answer starts the next wait."""
+        now = self._clock()
+        if self._last is not None and now - self._last < self.seconds:
+            return False
+        self._last = now
+        return True

@@ -1,0 +1,47 @@
+"""Lets a SlackReport, or `watch`, follow what is logged as it is logged."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .._support.process import after_fork
+
+
+class Alert(NamedTuple):
+    """Something that a person should hear of at once."""
+
+    title: str  # One sentence.
+    text: str  # The evidence or the advice, if any. It is shown in fixed width.
+    step: int
+
+
+class Listener:
+    """Override what you want to hear of. Each method is called by the thread that logs, and must not raise."""
+
+    def on_scalar(self, tag: str, step: int, value: float, detail: bool) -> None:
+        """A point has been written. A `detail` is a per-layer scalar or the like: too many to report unasked."""
+
+    def on_add(self, tag: str, step: int, value: float | None) -> None:
+        """A series has been given a value, or a timer (None) an index, whether or not a point is due."""
+
+    def on_alert(self, alert: Alert) -> None: ...
+
+    def on_close(self, monitor: object) -> None: ...
+
+
+# Each listener, and the directory that it follows. The list is empty in most programs, which the writers test first.
+subscriptions: list[tuple[Listener, str | None]] = []
+after_fork(subscriptions.clear)
+
+
+def subscribe(listener: Listener, directory: str | None = None) -> None:
+    """`directory` is an `Output.directory`. With None, the listener hears all, even a series with no Monitor."""
+    subscriptions.append((listener, directory))
+
+
+def unsubscribe(listener: Listener) -> None:
+    subscriptions[:] = [pair for pair in subscriptions if pair[0] is not listener]
+
+
+def listeners_of(directory: str | None) -> list[Listener]:
+    return [listener for listener, followed in tuple(subscriptions) if followed in (None, directory)]
