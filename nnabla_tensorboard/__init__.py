@@ -17,8 +17,11 @@ if TYPE_CHECKING:
     from ._monitors.images import MonitorImage, MonitorImageTile
     from ._monitors.monitor import Monitor
     from ._monitors.series import MonitorScalar, MonitorSeries
+    from ._monitors.system import MonitorSystem
     from ._monitors.timer import MonitorTimeElapsed
     from ._slack.report import SlackReport
+    from ._summaries.finding import Finding
+    from ._watch.watch import Watch, watch
     from ._watchers.activations import MonitorActivations
     from ._watchers.parameters import MonitorParameters
     from ._watchers.profile import MonitorProfile
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _MODULES = {
+    "Finding": "._summaries.finding",
     "Monitor": "._monitors.monitor",
     "MonitorActivations": "._watchers.activations",
     "MonitorHistogram": "._monitors.histogram",
@@ -36,14 +40,17 @@ _MODULES = {
     "MonitorProfile": "._watchers.profile",
     "MonitorScalar": "._monitors.series",
     "MonitorSeries": "._monitors.series",
+    "MonitorSystem": "._monitors.system",
     "MonitorTimeElapsed": "._monitors.timer",
     "SlackReport": "._slack.report",
     "SummaryWriter": "._writer.summary_writer",
+    "Watch": "._watch.watch",
     "name_scope": "._graph.name_scope",
     "plot_series": "nnabla.monitor",
     "plot_time_elapsed": "nnabla.monitor",
     "tile_images": "nnabla.monitor",
     "to_graph_def": "._graph.sources",
+    "watch": "._watch.watch",
 }
 __all__ = list(_MODULES)
 

@@ -48,6 +48,7 @@ def run_script(argv: list[str], watch_interval: int | None) -> None:
     import nnabla
 
     from .. import monitor
+    from . import script_records
     from .watch import Watch
 
     sys.modules["nnabla.monitor"] = nnabla.monitor = monitor
@@ -59,6 +60,7 @@ def run_script(argv: list[str], watch_interval: int | None) -> None:
     sys.argv = argv
     if not sys.flags.isolated:
         sys.path[0] = os.path.dirname(os.path.realpath(path))
+    script_records.install()
     if watch_interval:
         Watch(watch_interval).start()
     try:

@@ -6,6 +6,7 @@ import os
 from typing import Any, ClassVar
 
 from .._support.paths import inside
+from .._writer.listeners import listeners_of
 from .._writer.summary_writer import SummaryWriter
 
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK")
@@ -33,6 +34,8 @@ class MonitorDirectory:
         self.writer: SummaryWriter = _LazyWriter(self.path, purge_step=purge_step)
         self.output = self.writer._output
         MonitorDirectory.first = MonitorDirectory.first or self
+        for listener in listeners_of(self.output.directory):
+            listener.on_open(self)
 
     @classmethod
     def of(cls, monitor: Any) -> MonitorDirectory:

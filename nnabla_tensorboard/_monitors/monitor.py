@@ -14,6 +14,7 @@ from .._writer.listeners import listeners_of
 from .._writer.summary_writer import SummaryWriter
 from .directory import MonitorDirectory
 from .series import MonitorSeries, finish_intervals
+from .setup import record_setup
 
 Self = TypeVar("Self", bound="Monitor")
 
@@ -59,6 +60,14 @@ class Monitor(stock.Monitor):
             if name not in self._reported:
                 self._reported[name] = MonitorSeries(name, self, interval=-math.inf)  # type: ignore[arg-type]
             self._reported[name].add(index, value)
+
+    def record_setup(self, config: Any = None) -> None:
+        """Record how this run was started: command line, directory, git commit, host, versions and context.
+
+        Args:
+            config: The run's settings, which become its hparams: a mapping, an argparse.Namespace or a dataclass.
+        """
+        record_setup(self._directory, config)
 
     def flush(self) -> None:
         """Raise OSError if the disk has refused events and still does."""

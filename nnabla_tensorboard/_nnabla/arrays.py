@@ -16,6 +16,10 @@ _NESTED = (nn.Variable, nn.NdArray, list, tuple)
 sys.modules.setdefault("nnabla.nnabla_ext.cpu", nnabla_ext.cpu)
 
 
+class NoValueError(ValueError):
+    """An array has never been computed, or has been freed. Reading it would give garbage."""
+
+
 def read(tag: str, value: Any) -> np.ndarray:
     """`value` as an array of booleans, integers or floats.
 
@@ -33,6 +37,8 @@ def read(tag: str, value: Any) -> np.ndarray:
         raise ValueError(f"{tag!r}: got a list whose items differ in shape; give them one shape") from None
     if array.dtype.kind in "biuf":
         return array
+    if np.can_cast(array.dtype, np.float32):  # bfloat16 and its kin, from ml_dtypes.
+        return array.astype(np.float32)
     if isinstance(value, numbers.Real):
         return np.asarray(float(value))
     came = f"an array of {array.dtype}" if array.ndim else type(value).__name__
@@ -68,13 +74,13 @@ def has_gradient(variable: nn.Variable) -> bool:
 def _read_nnabla(tag: str, array: nn.NdArray) -> np.ndarray:
     # Any read resets `clear_called`, and returns garbage without complaint.
     if array.clear_called:
-        raise ValueError(
+        raise NoValueError(
             f"{tag!r}: NNabla has freed this buffer (clear_buffer, clear_no_need_grad or auto_forward). "
             "Set `variable.persistent = True` before the forward pass."
         )
     dtype = _dtype(array)
     if dtype is None and array.modification_count == 0:
-        raise ValueError(f"{tag!r}: this array has no value yet. Run forward(), or fill it, before logging it.")
+        raise NoValueError(f"{tag!r}: this array has no value yet. Run forward(), or fill it, before logging it.")
     # `.d`, `.g` and `.data` are read-write casts: they move the array and clear its lazy-zero flag, which
     # changes training. With "r", NNabla converts a copy on the array's own device.
     return array.get_data("r", np.float32 if dtype is None or dtype.kind == "f" else dtype.type)

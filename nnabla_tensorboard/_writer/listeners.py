@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._support.process import after_fork
 
@@ -25,6 +25,9 @@ class Listener:
         """A series has been given a value, or a timer (None) an index, whether or not a point is due."""
 
     def on_alert(self, alert: Alert) -> None: ...
+
+    def on_open(self, directory: Any) -> None:
+        """A Monitor has been made. `directory` is its MonitorDirectory."""
 
     def on_close(self, monitor: object) -> None: ...
 

@@ -1,0 +1,1 @@
+"""The NNabla tab in TensorBoard."""

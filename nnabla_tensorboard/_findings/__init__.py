@@ -1,0 +1,1 @@
+"""Pure rules: measurements in, Findings out."""

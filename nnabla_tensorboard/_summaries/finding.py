@@ -1,0 +1,43 @@
+"""A finding, and how it is stored: all that were reported at one step, as a JSON list."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from typing import Iterable, Sequence
+
+from tensorboard.compat.proto.summary_pb2 import Summary
+
+from . import record
+
+KIND, LABEL, TAG = "findings", b"findings", "findings/records"
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    """Something that is wrong with a training.
+
+    Attributes:
+        kind: The cause, such as "dead_units".
+        step: Where it showed.
+        layer: Its place, as the Graphs page names it, or None if it has none.
+        message: What is wrong, with the evidence.
+        advice: The usual cure.
+    """
+
+    kind: str
+    step: int
+    layer: str | None
+    message: str
+    advice: str
+
+
+def encode(findings: Sequence[Finding]) -> Summary:
+    """TensorBoard keeps one record per step, so a second one at the same step must repeat the first's findings."""
+    return record.encode(TAG, LABEL, [json.dumps([dataclasses.asdict(each) for each in findings]).encode()])
+
+
+def decode(records: Iterable[tuple[int, Sequence[bytes]]]) -> list[Finding]:
+    """From the tag's steps and parts, in the order in which they were reported: causes before their symptoms."""
+    names = [field.name for field in dataclasses.fields(Finding)]
+    return [Finding(*map(each.get, names)) for parts in dict(records).values() for each in json.loads(parts[0])]

@@ -1,0 +1,1 @@
+"""`watch`: puts the watchers, the findings, the set-up and system use together."""

@@ -1,0 +1,8 @@
+"""Not built yet."""
+
+
+class Watch: ...
+
+
+def watch() -> Watch:
+    raise NotImplementedError
