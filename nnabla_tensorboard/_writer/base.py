@@ -8,12 +8,14 @@ import os
 import platform
 import time
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any, Iterator, Mapping, Optional, Sequence, TypeVar
 
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from .._events.outbox import report_loss
 from .._nnabla.arrays import read_number
+from .._summaries import hparams
 from .._support.notices import Notices
 from .._support.paths import inside
 from .output import Output
@@ -60,6 +62,15 @@ class WriterBase:
             self._make_directory()
         self._output = Output(self.logdir if write_to_disk else None, filename_suffix, purge_step)
 
+    @cached_property  # Which a subclass may assign to.
+    def log_dir(self) -> str:
+        """`logdir`, under the name that PyTorch's writer gives it."""
+        return self.logdir
+
+    def get_logdir(self) -> str:
+        """The directory that this writer logs to."""
+        return self.logdir
+
     @contextlib.contextmanager
     def use_metadata(self: Writer, *, global_step: Any = None, walltime: float | None = None) -> Iterator[Writer]:
         """Within the block, calls that give no step or wall time get these."""
@@ -87,7 +98,16 @@ class WriterBase:
     def _make_directory(self) -> None:
         os.makedirs(self.logdir, exist_ok=True)
 
-    def _run_for_hparams(self, values: Mapping[str, Any]) -> Output:
+    def _write_hparams(
+        self, values: Mapping[str, Any], metrics: Mapping[str, float], name: str | None, step: Step
+    ) -> None:
+        step, walltime = self._stamp("hparams", step, None)
+        run = self._output.subrun(name) if name else self._output_for_hparams(values)
+        run.write("hparams", hparams.TAG, hparams.encode(values), 0, walltime)
+        for tag, value in metrics.items():
+            run.write_scalar(tag, value, step, walltime)
+
+    def _output_for_hparams(self, values: Mapping[str, Any]) -> Output:
         """A run holds one set. A search that logs every trial to one writer must not lose the others."""
         if values not in self._hparams:
             self._hparams.append(values)

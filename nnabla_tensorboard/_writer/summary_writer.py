@@ -77,12 +77,7 @@ class SummaryWriter(WriterBase):
             str(key): hparams.plain(read(key, value).squeeze() if isinstance(value, _NNABLA_VALUES) else value)
             for key, value in hparam_dict.items()
         }
-        metrics = read_numbers(metric_dict or {})
-        step, walltime = self._stamp("hparams", global_step, None)
-        run = self._output.subrun(name) if name else self._run_for_hparams(values)
-        run.write("hparams", hparams.TAG, hparams.encode(values), 0, walltime)
-        for tag, value in metrics.items():
-            run.write_scalar(tag, value, step, walltime)
+        self._write_hparams(values, read_numbers(metric_dict or {}), name, global_step)
 
     def add_histogram(
         self, tag: str, values: Any, global_step: Step = None, bins: Any = "tensorflow",
