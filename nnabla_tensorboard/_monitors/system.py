@@ -1,9 +1,108 @@
-"""Not built yet."""
+"""MonitorSystem: what the training takes of the machine."""
 
-from typing import Any
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import time
+
+import numpy as np
+import psutil
+from nnabla import monitor as stock
+
+from .._nnabla import gpus
+from .._writer.base import to_step
+from .directory import MonitorDirectory
+from .schedule import TimeSchedule
+
+CPU, MEMORY, DISK = "cpu_percent", "memory_gib", "disk_free_gib"
+GPU_BUSY, GPU_MEMORY = "gpu{}/busy_percent", "gpu{}/memory_gib"
+_GIB = 2**30
 
 
 class MonitorSystem:
-    def __init__(self, name: str, monitor: Any, every: float = 10.0) -> None: ...
+    """Logs the use of CPU, memory, disk and GPUs, at the training's own steps.
 
-    def add(self, index: int) -> None: ...
+    The tags are `<name>/cpu_percent` (100 is one busy core) and `<name>/memory_gib`, both for this process and its
+    workers; `<name>/disk_free_gib`, for the monitor's disk; and for each GPU that CUDA shows this process,
+    `<name>/gpu<N>/busy_percent` and `<name>/gpu<N>/memory_gib`. What cannot be measured has no curve.
+
+    Args:
+        name: The tags' first part, such as "system".
+        monitor: The Monitor to log to.
+        every: Seconds between samples, at least. With 0, each index gets one.
+    """
+
+    def __init__(self, name: str, monitor: stock.Monitor, every: float = 10.0) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"Got name={name!r}; expected a str")
+        if not (isinstance(every, (int, float, np.number)) and every >= 0):
+            raise ValueError(f"{name!r}: got every={every!r}; expected seconds, 0 or more")
+        self.name = name
+        self._output = MonitorDirectory.of(monitor).output
+        endings = "|".join(ending.format(r"\d+") for ending in (CPU, MEMORY, DISK, GPU_BUSY, GPU_MEMORY))
+        self._owner = self._output.own(name, f"/({endings})")
+        self._schedule = TimeSchedule(float(every))
+        self._last_step: int | None = None
+        self._clock, self._cpu_seconds = time.perf_counter(), _cpu_seconds(_workers())
+
+    def add(self, index: int) -> None:
+        """Call it at every iteration. It takes a sample at the first call, and then when `every` seconds have passed.
+
+        Args:
+            index: The iteration. One that is not past the last sample's is skipped.
+        """
+        step = index if type(index) is int else to_step(self.name, index)
+        if self._last_step is None:
+            self._owner.reach(step)
+        elif step <= self._last_step:
+            return
+        if self._schedule.is_due():
+            self._last_step = step
+            for ending, value in self._sample().items():
+                self._output.write_scalar(f"{self.name}/{ending}", float(value), step, detail=True)
+
+    def _sample(self) -> dict[str, float]:
+        workers = _workers()
+        clock, cpu_seconds = time.perf_counter(), _cpu_seconds(workers)
+        sample = {CPU: 100 * max(0.0, cpu_seconds - self._cpu_seconds) / (clock - self._clock)}
+        self._clock, self._cpu_seconds = clock, cpu_seconds
+        with contextlib.suppress(psutil.Error, OSError):
+            sample[MEMORY] = _memory_bytes(workers) / _GIB
+        with contextlib.suppress(OSError):
+            sample[DISK] = _free_bytes(self._output.directory or ".") / _GIB
+        sample.update((GPU_BUSY.format(number), percent) for number, percent in gpus.busy_percent().items())
+        sample.update((GPU_MEMORY.format(number), used / _GIB) for number, used in gpus.used_bytes().items())
+        return sample
+
+
+def _workers() -> list[psutil.Process]:
+    try:
+        return psutil.Process().children(recursive=True)
+    except (psutil.Error, OSError):
+        return []
+
+
+def _cpu_seconds(workers: list[psutil.Process]) -> float:
+    """A worker that has ended counts among its parent's children, so the sum never falls."""
+    own = os.times()
+    total = time.process_time() + own.children_user + own.children_system
+    for worker in workers:
+        with contextlib.suppress(psutil.Error):
+            total += sum(worker.cpu_times()[:4])  # Its user and system time, and its ended children's.
+    return total
+
+
+def _memory_bytes(workers: list[psutil.Process]) -> int:
+    """A forked worker shares most of its pages with this process, so only those that are its own count."""
+    total = psutil.Process().memory_info().rss
+    for worker in workers:
+        with contextlib.suppress(psutil.Error):
+            total += worker.memory_full_info().uss
+    return total
+
+
+def _free_bytes(directory: str) -> int:
+    """A rank's folder is made only by its first point."""
+    return shutil.disk_usage(directory if os.path.isdir(directory) else os.path.dirname(directory)).free

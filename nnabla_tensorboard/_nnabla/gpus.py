@@ -1,0 +1,56 @@
+"""The GPUs that CUDA shows this process, through NNabla's binding of NVIDIA's NVML. It needs only the driver."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+from functools import lru_cache
+from typing import Any, Callable, Iterator, TypeVar
+
+from nnabla.utils import nvml
+
+Answer = TypeVar("Answer")
+
+
+def names() -> list[str]:
+    return [name.decode(errors="replace") for _, name in _ask(nvml.nvmlDeviceGetName)]
+
+
+def busy_percent() -> dict[int, int]:
+    """By the number that NNabla's `device_id` gives each GPU."""
+    return {number: rates.gpu for number, rates in _ask(nvml.nvmlDeviceGetUtilizationRates)}
+
+
+def used_bytes() -> dict[int, int]:
+    """Other programs' memory counts too, and so does NNabla's idle cache."""
+    return {number: memory.used for number, memory in _ask(nvml.nvmlDeviceGetMemoryInfo)}
+
+
+def _ask(question: Callable[[Any], Answer]) -> Iterator[tuple[int, Answer]]:
+    for number, device in enumerate(_visible(os.environ.get("CUDA_VISIBLE_DEVICES"))):
+        with contextlib.suppress(nvml.NVMLError):  # Not every GPU answers every question.
+            yield number, question(device)
+
+
+@lru_cache(maxsize=None)
+def _visible(chosen: str | None) -> list[Any]:
+    """NVML ignores CUDA_VISIBLE_DEVICES, which lists numbers or the beginnings of UUIDs, up to the first bad one."""
+    visible = []
+    with contextlib.suppress(nvml.NVMLError, IndexError):
+        nvml.nvmlInit()
+        numbers = range(nvml.nvmlDeviceGetCount())
+        for entry in map(str, numbers) if chosen is None else map(str.strip, chosen.split(",")):
+            if entry.startswith("GPU-"):
+                matches = [number for number in numbers if _uuid(number).startswith(entry)]
+            else:
+                matches = [number for number in numbers if str(number) == entry]
+            visible.append(nvml.nvmlDeviceGetHandleByIndex(matches[0]))
+    return visible
+
+
+def _uuid(number: int) -> str:
+    """NNabla's binding has no function for it."""
+    text = ctypes.create_string_buffer(96)
+    nvml._get_nvml_function("nvmlDeviceGetUUID")(nvml.nvmlDeviceGetHandleByIndex(number), text, len(text))
+    return text.value.decode()
