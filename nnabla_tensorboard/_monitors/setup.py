@@ -1,8 +1,86 @@
-"""Not built yet."""
+"""Finds out how this program was started, and records it in a monitor's run."""
 
+from __future__ import annotations
+
+import datetime
+import os
+import platform
+import re
+import subprocess
+import sys
+from pathlib import Path
 from typing import Any
 
+import nnabla as nn
+import numpy as np
+
+from .._nnabla import gpus
+from .._writer import run_setup
+from .._writer.run_setup import Launch, RunSetup
 from .directory import MonitorDirectory
 
+GIT_SECONDS = 5.0
 
-def record_setup(directory: MonitorDirectory, config: Any = None) -> None: ...
+# `run` describes the launch before the script can change its directory or its arguments.
+script_launch: Launch | None = None
+
+
+def record_setup(directory: MonitorDirectory, config: Any = None) -> None:
+    """Only the first call for a Monitor asks git. A later one writes only if something has changed."""
+    setup = setup_of(directory)
+    if config is not None and not directory.rank:  # A training has one row, however many ranks it has.
+        setup.configure(config)
+    setup.record()
+
+
+def setup_of(directory: MonitorDirectory) -> RunSetup:
+    """A script is one launch. In a notebook, each new Monitor is another."""
+    setup = run_setup.find(directory.output.directory)
+    if setup and (script_launch or setup.writer is directory.writer):
+        return setup
+    return RunSetup(directory.writer, script_launch or Launch(*describe_launch()))
+
+
+def describe_launch() -> tuple[list[str], dict[str, Any]]:
+    """The command, and the other facts. Environment variables are left out, since they often hold secrets."""
+    spec = getattr(sys.modules["__main__"], "__spec__", None)
+    module = spec and re.sub(r"\.__main__$", "", spec.name)
+    command = ["python", *(["-m", module] if module else sys.argv[:1]), *sys.argv[1:]]
+    facts = {
+        "directory": os.getcwd(),
+        **_git_state(),
+        "host": platform.node(),
+        "platform": f"{platform.system()} {platform.release()} {platform.machine()}",
+        "gpus": ", ".join(gpus.names()),
+        "python": platform.python_version(),
+        "nnabla": nn.__version__,
+        "nnabla_tensorboard": sys.modules[__name__.partition(".")[0]].__version__,
+        "numpy": np.__version__,
+        "start_time": datetime.datetime.now().astimezone().isoformat(" ", "seconds"),
+    }
+    return command, {name: value for name, value in facts.items() if value != ""}
+
+
+def _git_state() -> dict[str, Any]:
+    """Of the script's repository, or for an installed program or a notebook, of the working directory's."""
+    script = Path(sys.argv[0] if sys.argv else "").absolute()
+    installed = {Path(sys.prefix), Path(sys.base_prefix)}.intersection(script.parents)
+    own = os.path.isfile(script) and not installed
+    folder = script.parent if own else Path()
+    lines = _git_status(folder, "--branch", "--untracked-files=no")
+    headers = dict(line[2:].split(" ", 1) for line in lines if line.startswith("# "))
+    if headers.get("branch.oid", "(initial)") == "(initial)":
+        return {}
+    # Untracked files do not count, since the logs are among them. An untracked script does.
+    changed = len(lines) > len(headers) or (own and bool(_git_status(folder, "--", script.name)))
+    return {"git_commit": headers["branch.oid"], "git_branch": headers["branch.head"], "git_changed": changed}
+
+
+def _git_status(folder: Path, *options: str) -> list[str]:
+    # Without the lock, a sweep's many starts cannot get in the way of their user's own git commands.
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", *options]
+    try:
+        done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=GIT_SECONDS)
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    return done.stdout.decode(errors="replace").splitlines()

@@ -12,8 +12,8 @@ import numpy as np
 from .._graph.sources import Source, to_graph_def
 from .._nnabla.arrays import read, read_number, read_numbers
 from .._nnabla.parameters import Parameters
-from .._summaries import audio, embedding, histogram, hparams, image, layout, mesh, pr_curve, scalar, text, video
-from . import projector
+from .._summaries import audio, embedding, histogram, image, layout, mesh, pr_curve, scalar, text, video
+from . import projector, run_setup
 from .base import Step, Time, WriterBase
 from .scalar_export import Export
 
@@ -71,13 +71,9 @@ class SummaryWriter(WriterBase):
         name: str | None = None, global_step: Step = None,
     ) -> None:  # fmt: skip
         """This run's row of the HParams page, or with `name`, that of a sub-run."""
-        if not isinstance(hparam_dict, Mapping):
-            raise TypeError(f"Got hparam_dict of type {type(hparam_dict).__name__}; expected a dict")
-        values = {
-            str(key): hparams.plain(read(key, value).squeeze() if isinstance(value, _NNABLA_VALUES) else value)
-            for key, value in hparam_dict.items()
-        }
-        self._write_hparams(values, read_numbers(metric_dict or {}), name, global_step)
+        row, metrics = run_setup.read_settings(hparam_dict), read_numbers(metric_dict or {})
+        setup = None if name else run_setup.find(self._output.directory)
+        self._write_hparams(setup.join(row) if setup else row, metrics, name, global_step)
 
     def add_histogram(
         self, tag: str, values: Any, global_step: Step = None, bins: Any = "tensorflow",

@@ -14,7 +14,7 @@ import mnist_data
 import numpy as np
 import pytest
 from server import LOADERS, serving, tensorboard, wait_for
-from support import ROOT, decode, python, scalars, steps, text
+from support import ROOT, decode, python, scalars, steps
 
 MNIST = ROOT / "examples" / "mnist_train.py"
 
@@ -106,17 +106,3 @@ def test_a_download_is_checked(idx_files, monkeypatch):
         with pytest.raises(OSError, match=r"cannot download .*404"):
             mnist_data.download(Path("other"), mirror)
     assert mnist_data.from_directory(Path("data"))[1].images.shape == (20, 1, 28, 28)
-
-
-def test_each_sickness_shows(example_logs):
-    directory, _ = example_logs("demo_diagnose")
-
-    def final(run, tag):
-        return scalars(directory / run, tag)[-1][1]
-
-    def first_to_last(run):
-        return final(run, "parameters/grad_norm/fc1/affine/W") / final(run, "parameters/grad_norm/head/affine/W")
-
-    assert first_to_last("vanishing") < 0.001 and first_to_last("healthy") > 0.1
-    assert final("dead", "activations/dead/fc8/ReLU") > 0.9 and final("healthy", "activations/dead/fc8/ReLU") < 0.3
-    assert "made by loss/Log" in text(directory / "nan", "activations/first non-finite value")

@@ -1,0 +1,111 @@
+"""A run's set-up record, and its one row of hparams, which a script's arguments and its own calls make together."""
+
+from __future__ import annotations
+
+import dataclasses
+import shlex
+from typing import Any, Mapping
+
+import nnabla as nn
+
+from .._nnabla.arrays import read
+from .._summaries import hparams, masking, setup_record
+from .._summaries.hparams import Row
+from .base import WriterBase
+
+
+@dataclasses.dataclass
+class Launch:
+    """How a program was started."""
+
+    command: list[str]
+    facts: Mapping[str, Any]
+
+    def arguments(self) -> Mapping[str, Any]:
+        """The command's parsed arguments, which only `run` knows."""
+        return {}
+
+
+class RunSetup:
+    """What this process has recorded about one run."""
+
+    def __init__(self, writer: WriterBase, launch: Launch) -> None:
+        self.writer = writer
+        self.launch = launch
+        self._config: dict[str, Any] = {}  # Unmasked, so that its secrets can be found in the command too.
+        self._row: Row | None = None  # On the HParams page, where it can no longer change.
+        self._late: Row = {}  # Settings that came after the row.
+        self._recorded: Mapping[str, Any] | None = None
+        _by_directory[writer._output.directory] = self
+
+    def record(self) -> None:
+        """Write the set-up, unless it is written and nothing has changed since."""
+        given = self._given()
+        secrets = {str(value) for name, value in given.items() if masking.is_secret(name, value)}
+        context = nn.get_current_context()
+        setup = {
+            "command": shlex.join(masking.mask_command(self.launch.command, secrets)),
+            **self.launch.facts,
+            "context": f"{context.backend[0]}, device {context.device_id}",
+            "settings": self._settings(),
+        }
+        if setup != self._recorded:
+            self._recorded = setup
+            # With no step, each start of a resumed run adds its own record.
+            self.writer._write(setup_record.KIND, setup_record.TAG, setup_record.encode(setup), None, None)
+            self.writer._write("text", setup_record.TEXT_TAG, setup_record.encode_text(setup), None, None)
+
+    def configure(self, config: Any) -> None:
+        """Take a script's own settings, and write the row."""
+        row = read_settings(config)
+        self._config = {**hparams.flatten(config), **self._config}
+        self.writer._write_hparams(self.join(row), {}, None, None)
+
+    def write_arguments(self) -> None:
+        """Make the row of the arguments alone, if the script has made none."""
+        if self._row is None and self.launch.arguments():
+            self.writer._write_hparams(self.join({}), {}, None, None)
+
+    def join(self, values: Row) -> Row:
+        """The hparams to write for `values`: this run's row, or another trial's if they contradict it."""
+        arguments = read_settings(self.launch.arguments())
+        if self._row is None:
+            self._row = {**arguments, **values}
+        else:
+            known = self._settings()
+            if not self._given() or any(known.get(name, value) != value for name, value in values.items()):
+                return {**arguments, **values}
+            if late := {name: value for name, value in values.items() if name not in known}:
+                self._late.update(late)
+                self.writer._output.notices.warn_once(
+                    "late hparams",
+                    f"The HParams page cannot add {', '.join(map(repr, late))} to a row that is already written, "
+                    "so they are in the run's set-up only. Give all settings at once, before the first point.",
+                )
+        if self._recorded:
+            self.record()
+        return self._row
+
+    def _given(self) -> dict[str, Any]:
+        return {**hparams.flatten(self.launch.arguments()), **self._config}
+
+    def _settings(self) -> Row:
+        return read_settings(self._given()) if self._row is None else {**self._row, **self._late}
+
+
+_by_directory: dict[str | None, RunSetup] = {}
+
+
+def find(directory: str | None) -> RunSetup | None:
+    """`directory` is an `Output.directory`."""
+    return _by_directory.get(directory)
+
+
+def read_settings(settings: Any) -> Row:
+    """A mapping, a Namespace or a dataclass, whose values may be NNabla's, as a row of hparams."""
+    return hparams.to_row(
+        {
+            name: read(name, value).squeeze() if isinstance(value, (nn.Variable, nn.NdArray)) else value
+            for name, value in hparams.flatten(settings).items()
+        }
+    )
