@@ -2,7 +2,7 @@
 
 from setuptools import Extension, setup
 
-# Optional, so that the package installs without a C compiler. Large histograms then take longer.
+# Optional, so that the package installs without a C compiler. Statistics and large histograms then take longer.
 tally = Extension(
     "nnabla_tensorboard._summaries._tally",
     ["nnabla_tensorboard/_summaries/_tally.c"],

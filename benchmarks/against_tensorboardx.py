@@ -83,7 +83,7 @@ def main() -> None:
         memory = peak_megabytes(through(SummaryWriter, calls))
         extra = f"{memory:.1f} MB of memory ({against('under 16', memory < 16)})"
         compare(f"histogram of 10M float32, {name}", calls, partial(bare, 1, [array]), 12, extra, rounds=15)
-        with mock.patch("nnabla_tensorboard._summaries.histogram.tally", None):
+        with mock.patch("nnabla_tensorboard._summaries.statistics.tally", None):
             compare("the same, without the C module", calls, partial(bare, 1, [array]), 12)
 
     small = list(rng.standard_normal((1000, 256), np.float32))

@@ -1,92 +1,134 @@
-/* A large float32 histogram's inner loop: extremes, sums and cell counts in one pass.
+/* One pass over float32 or float16 values, for their extremes, their sums and a histogram's cell counts.
  *
- * C99, laid out so that compilers vectorise it. `histogram.py` gives the same counts without it.
+ * C99, laid out so that compilers vectorise it. `statistics.py` gives the same results without it.
  */
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <math.h>
 #include <stdint.h>
-#include <string.h>
 
-/* Together these save a fifth of the time. The loader picks the copy that the processor can run. */
 #if defined(__x86_64__) && defined(__GLIBC__)
-#define ALSO_FOR_AVX2 __attribute__((target_clones("avx2", "default")))
-#define FETCH_AHEAD(values) __builtin_prefetch((values) + 512)
+#define ALSO_FOR_AVX2 __attribute__((target_clones("avx2", "default"))) /* The loader picks the copy that can run. */
+#define FETCH(address) __builtin_prefetch(address)
 #else
 #define ALSO_FOR_AVX2
-#define FETCH_AHEAD(values)
+#define FETCH(address)
 #endif
 
 enum {
     CELLS = 1 << 16, /* One for each pattern of a float's top 16 bits. */
-    TABLES = 2,      /* Neighbours count in different tables, so that a run of zeros does not wait on one counter. */
+    TABLES = 2, /* Neighbours count in different tables, so that a run of zeros does not wait on one counter. */
+    EXPONENT = 0x7F800000, /* All of these bits are set in NaN and in infinity. */
     LANES = 16,
-    BLOCK = 64 * LANES, /* Sums move to doubles after each block, before float rounding adds up. */
+    BLOCK = 1024, /* Cells are counted a block at a time. Counting them every 16 is up to ten times slower on AMD. */
 };
 
+typedef union {
+    float value;
+    uint32_t bits;
+} Float;
+
+/* The sums are of distances from `origin`, one of the values, so that an offset does not drown the spread.
+ * They are doubles, in which the square of no float overflows or vanishes. */
 typedef struct {
-    double low, high, sum, squares;
+    double low, high, count, origin, sum, squares;
 } Totals;
 
-typedef struct {
-    float low[LANES], high[LANES], sum[LANES], squares[LANES];
-} Lanes;
-
-static inline void add_row(const float *values, int size, float centre, int64_t *counts, Lanes *lanes) {
-    uint32_t cells[LANES];
-    FETCH_AHEAD(values);
-    for (int i = 0; i < size; i++) {
-        float value = values[i], distance = value - centre;
-        uint32_t bits;
-        memcpy(&bits, &distance, sizeof bits);
-        cells[i] = (bits >> 16) + (uint32_t)i % TABLES * CELLS;
-        lanes->low[i] = lanes->low[i] < value ? lanes->low[i] : value;
-        lanes->high[i] = lanes->high[i] > value ? lanes->high[i] : value;
-        lanes->sum[i] += value;
-        lanes->squares[i] += value * value;
-    }
-    for (int i = 0; i < size; i++)
-        counts[cells[i]]++;
+static inline float widen(uint16_t half) {
+    int32_t magnitude = half & 0x7FFF, subnormal = -(magnitude < 0x400), non_finite = -(magnitude >= 0x7C00);
+    Float small = {(float)magnitude * 0x1p-24f}, wide;
+    wide.bits = (small.bits & subnormal) | (((magnitude << 13) + ((127 - 15) << 23)) & ~subnormal);
+    wide.bits |= (non_finite & EXPONENT) | (uint32_t)(half & 0x8000) << 16;
+    return wide.value;
 }
 
-ALSO_FOR_AVX2 static Totals add_all(const float *values, size_t size, float centre, int64_t *counts) {
-    Totals totals = {INFINITY, -INFINITY, 0, 0};
+typedef struct {
+    float low[LANES], high[LANES];
+    double sum[LANES], squares[LANES];
+} Lanes;
+
+static inline void add_row(const float *values, int size, double origin, Lanes *lanes) {
+    for (int i = 0; i < size; i++) {
+        double distance = values[i] - origin;
+        lanes->low[i] = lanes->low[i] < values[i] ? lanes->low[i] : values[i];
+        lanes->high[i] = lanes->high[i] > values[i] ? lanes->high[i] : values[i];
+        lanes->sum[i] += distance;
+        lanes->squares[i] += distance * distance;
+    }
+}
+
+/* Adds nothing, and returns 0, if a value is not finite. */
+ALSO_FOR_AVX2 static int add_block(const float *values, int size, Totals *totals) {
+    Totals next = *totals;
     Lanes lanes;
+    if (size && !next.count)
+        next.low = next.high = next.origin = values[0];
     for (int i = 0; i < LANES; i++) {
-        lanes.low[i] = INFINITY;
-        lanes.high[i] = -INFINITY;
+        lanes.low[i] = lanes.high[i] = (float)next.origin;
         lanes.sum[i] = lanes.squares[i] = 0;
     }
-    for (size_t start = 0; start < size; start += BLOCK) {
-        size_t next = start, end = size - start < BLOCK ? size : start + BLOCK;
-        for (; next + LANES <= end; next += LANES)
-            add_row(values + next, LANES, centre, counts, &lanes);
-        add_row(values + next, (int)(end - next), centre, counts, &lanes);
-        for (int i = 0; i < LANES; i++) {
-            totals.sum += lanes.sum[i];
-            totals.squares += lanes.squares[i];
-            lanes.sum[i] = lanes.squares[i] = 0;
-        }
+    int start = 0;
+    for (; start + LANES <= size; start += LANES) {
+        FETCH(values + start + BLOCK);
+        add_row(values + start, LANES, next.origin, &lanes);
     }
+    add_row(values + start, size - start, next.origin, &lanes);
     for (int i = 0; i < LANES; i++) {
-        totals.low = fmin(totals.low, lanes.low[i]);
-        totals.high = fmax(totals.high, lanes.high[i]);
+        next.low = next.low < lanes.low[i] ? next.low : lanes.low[i];
+        next.high = next.high > lanes.high[i] ? next.high : lanes.high[i];
+        next.sum += lanes.sum[i];
+        next.squares += lanes.squares[i];
+    }
+    next.count += size;
+    if (isfinite(next.squares))
+        *totals = next;
+    return isfinite(next.squares);
+}
+
+ALSO_FOR_AVX2 static Totals add_all(const void *values, size_t total, int half, float centre, int64_t *counts) {
+    Totals totals = {0};
+    float copy[BLOCK];
+    uint32_t cells[BLOCK];
+    for (size_t start = 0; start < total; start += BLOCK) {
+        int size = total - start < BLOCK ? (int)(total - start) : BLOCK, finite = 0;
+        const float *block = half ? copy : (const float *)values + start;
+        if (half)
+            for (int i = 0; i < size; i++)
+                copy[i] = widen(((const uint16_t *)values)[start + i]);
+        if (!add_block(block, size, &totals)) { /* Again, with only the finite values. */
+            for (int i = 0; i < size; i++) {
+                Float next = {block[i]};
+                copy[finite] = next.value;
+                finite += (next.bits & EXPONENT) != EXPONENT;
+            }
+            add_block(block = copy, size = finite, &totals);
+        }
+        if (!counts)
+            continue;
+        for (int i = 0; i < size; i++)
+            cells[i] = ((Float){block[i] - centre}.bits >> 16) + (uint32_t)i % TABLES * CELLS;
+#pragma GCC unroll 8
+        for (int i = 0; i < size; i++)
+            counts[cells[i]]++;
     }
     return totals;
 }
 
 static PyObject *tally(PyObject *module, PyObject *arguments) {
-    Py_buffer values, counts;
-    float centre;
+    Py_buffer values, counts = {0};
+    int half;
+    float centre = 0;
     PyObject *result = NULL;
-    if (!PyArg_ParseTuple(arguments, "y*fw*", &values, &centre, &counts))
+    if (!PyArg_ParseTuple(arguments, "y*p|fw*", &values, &half, &centre, &counts))
         return NULL;
-    if ((size_t)counts.len == TABLES * CELLS * sizeof(int64_t)) {
-        PyThreadState *thread = PyEval_SaveThread();
-        Totals totals = add_all(values.buf, (size_t)values.len / sizeof(float), centre, counts.buf);
-        PyEval_RestoreThread(thread);
-        result = Py_BuildValue("dddd", totals.low, totals.high, totals.sum, totals.squares);
+    if (!counts.buf || (size_t)counts.len == TABLES * CELLS * sizeof(int64_t)) {
+        /* Getting the GIL back from a busy thread takes 5 ms, so we keep it for short work. */
+        PyThreadState *thread = values.len > 1 << 22 ? PyEval_SaveThread() : NULL;
+        Totals t = add_all(values.buf, (size_t)values.len / (half ? 2 : 4), half, centre, counts.buf);
+        if (thread)
+            PyEval_RestoreThread(thread);
+        result = Py_BuildValue("ddnddd", t.low, t.high, (Py_ssize_t)t.count, t.origin, t.sum, t.squares);
     } else {
         PyErr_Format(PyExc_ValueError, "got %zd bytes of counts; expected (%d, %d) int64", counts.len, TABLES, CELLS);
     }
@@ -97,8 +139,8 @@ static PyObject *tally(PyObject *module, PyObject *arguments) {
 
 static PyMethodDef methods[] = {
     {"tally", tally, METH_VARARGS,
-     "tally(values, centre, counts) -> (min, max, sum, sum of squares)\n\n"
-     "Add contiguous float32 values to (2, 65536) int64 counts, by the top 16 bits of `value - centre`."},
+     "tally(values, is_float16[, centre, counts]) -> (min, max, count, origin, sum, squares) of the finite values\n\n"
+     "`values` are contiguous. They are added to (2, 65536) int64 counts, by the top 16 bits of `value - centre`."},
     {NULL},
 };
 

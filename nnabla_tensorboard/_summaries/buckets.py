@@ -25,10 +25,12 @@ _CHUNK = 2**17
 _SAMPLE = np.arange(2048) * 0.6180339887498949 % 1
 
 
-def chunks(values: np.ndarray) -> Iterator[np.ndarray]:
-    """Contiguous pieces that fit the cache, whatever the strides."""
+def chunks(values: np.ndarray, dtype: Any = None) -> Iterator[np.ndarray]:
+    """Contiguous pieces that fit the cache, whatever the strides, converted to `dtype` if one is given."""
     flags: Any = [["readonly", "contig", "aligned"]]  # NumPy's type stubs misspell "contig".
-    return np.nditer(values, ["external_loop", "buffered"], flags, buffersize=_CHUNK)  # type: ignore[return-value]
+    loop: Any = ["external_loop", "buffered", "zerosize_ok"]
+    values = np.atleast_1d(values)  # nditer leaves the buffer unfilled when it converts an array with no axes.
+    return np.nditer(values, loop, flags, [dtype], casting="same_kind", buffersize=_CHUNK)  # type: ignore[return-value]
 
 
 def of_sorted(ordered: np.ndarray) -> Points:

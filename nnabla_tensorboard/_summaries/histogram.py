@@ -12,12 +12,7 @@ import numpy as np
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 
 from .._support.notices import Notices
-from . import buckets
-
-try:
-    from ._tally import tally
-except ImportError:  # Installed without a C compiler.
-    tally = None
+from . import buckets, statistics
 
 MAX_BINS = 10_000
 _SORT_UP_TO = 2**14
@@ -45,10 +40,9 @@ def encode(
         edges = _given_edges(tag, values, bins)
         if edges is None and small:
             totals, points = _measure_by_sorting(values)
-        elif edges is None:
-            totals, points = _measure_in_c(values) or _measure(values, buckets.Cells(values))
         else:
-            totals, points = _measure(values, buckets.GivenEdges(edges))
+            counter = buckets.Cells(values) if edges is None else buckets.GivenEdges(edges)
+            totals, points = _measure_by_counting(values, counter)
     if points is None:
         notices.warn_once((tag, "empty"), f"{tag!r}: no finite value among {values.size}; histogram skipped.")
         return None
@@ -95,45 +89,12 @@ def _measure_by_sorting(values: np.ndarray) -> tuple[_Totals, buckets.Points | N
     return totals, buckets.of_sorted(ordered)
 
 
-def _measure_in_c(values: np.ndarray) -> tuple[_Totals, buckets.Points] | None:
-    """None unless the values are float32, finite, and of a size that float32 can sum."""
-    if tally is None or values.dtype != np.float32:
-        return None
-    cells = buckets.Cells(values)
-    low, high, total, squares = math.inf, -math.inf, 0.0, 0.0
-    for chunk in buckets.chunks(values):
-        least, most, more_total, more_squares = tally(chunk, cells.centre, cells.tables)
-        if math.isnan(more_total) or not _squares_fit_float32(least, most):
-            return None
-        low, high, total, squares = min(low, least), max(high, most), total + more_total, squares + more_squares
-    return _Totals(low, high, values.size, total, squares), cells.points(low, high)
-
-
-def _measure(
-    values: np.ndarray, counter: buckets.Cells | buckets.GivenEdges | None = None
+def _measure_by_counting(
+    values: np.ndarray, counter: buckets.Cells | buckets.GivenEdges
 ) -> tuple[_Totals, buckets.Points | None]:
-    low, high, num, total, squares = math.inf, -math.inf, 0, 0.0, 0.0
-    for chunk in buckets.chunks(values) if values.size else ():
-        least, most = chunk.min(), chunk.max()
-        if not (math.isfinite(least) and math.isfinite(most)):
-            chunk = chunk[np.isfinite(chunk)]
-            if not chunk.size:
-                continue
-            least, most = chunk.min(), chunk.max()
-        low, high, num = min(low, float(least)), max(high, float(most)), num + chunk.size
-        # Sums in float32 take half the time, and keep four digits or more.
-        fits = chunk.dtype == np.float32 and _squares_fit_float32(least, most)
-        terms = chunk if fits else chunk.astype(np.float64, copy=False)
-        # einsum is vectorised, and unlike `dot` it wakes no BLAS threads to compete with training.
-        total += float(np.einsum("i->", terms))
-        squares += float(np.einsum("i,i", terms, terms))
-        if counter:
-            counter.add(chunk)
-    return _Totals(low, high, num, total, squares), counter.points(low, high) if counter and num else None
-
-
-def _squares_fit_float32(least: float, most: float) -> bool:
-    return least == most == 0 or 1e-12 < max(-least, most) < 1e12
+    low, high, mean, _, norm, non_finite = statistics.measure_and_count(values, counter)
+    num = values.size - non_finite
+    return _Totals(low, high, num, mean * num, norm * norm), counter.points(low, high) if num else None
 
 
 def _given_edges(tag: str, values: np.ndarray, bins: Any) -> np.ndarray | None:
@@ -145,13 +106,13 @@ def _given_edges(tag: str, values: np.ndarray, bins: Any) -> np.ndarray | None:
             return _edges_by_rule(values[np.isfinite(values)].astype(np.float64), bins)
     elif isinstance(bins, numbers.Integral):
         if 1 <= int(bins) <= MAX_BINS:
-            totals, _ = _measure(values)
+            low, high, *_ = statistics.measure(values)
             share = np.linspace(0, 1, int(bins) + 1)
-            if totals.high <= totals.low:
+            if not low < high:
                 return None
-            if math.isinf(totals.high - totals.low):
-                return totals.low * (1 - share) + totals.high * share
-            return np.linspace(totals.low, totals.high, int(bins) + 1)
+            if math.isinf(high - low):
+                return low * (1 - share) + high * share
+            return np.linspace(low, high, int(bins) + 1)
     else:
         edges = np.asarray(bins, np.float64)
         if edges.ndim == 1 and 2 <= edges.size <= MAX_BINS + 1 and (edges[1:] >= edges[:-1]).all():

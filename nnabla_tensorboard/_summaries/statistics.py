@@ -1,11 +1,23 @@
-"""An array's statistics, for norms and layer records."""
+"""An array's statistics, in one pass and in bounded memory, for histograms, norms and layer records.
+
+`_tally.c` makes that pass over float32 and float16. NumPy makes it over the other dtypes, and where C was not built.
+Both sum in float64, and sum the distances from one of the values, so that an offset does not drown the spread.
+"""
 
 from __future__ import annotations
 
 import math
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+
+from .buckets import Cells, GivenEdges, chunks
+
+try:
+    from ._tally import tally
+except ImportError:  # Installed without a C compiler.
+    tally = None
 
 
 class Statistics(NamedTuple):
@@ -19,9 +31,80 @@ class Statistics(NamedTuple):
     non_finite: int
 
 
+class _Part(NamedTuple):
+    """The statistics of some finite values, and their number."""
+
+    low: float
+    high: float
+    mean: float
+    spread: float
+    norm: float
+    size: int
+
+
+_EMPTY = _Part(math.nan, math.nan, math.nan, math.nan, math.nan, 0)
+
+
 def measure(values: np.ndarray) -> Statistics:
-    finite = values[np.isfinite(values)].astype(np.float64)
-    if not finite.size:
-        return Statistics(math.nan, math.nan, math.nan, math.nan, math.nan, values.size)
-    norm = math.sqrt(np.einsum("i,i", finite, finite))
-    return Statistics(finite.min(), finite.max(), finite.mean(), finite.std(), norm, values.size - finite.size)
+    """`values` may have any real dtype, shape and strides."""
+    return measure_and_count(values, None)
+
+
+def measure_and_count(values: np.ndarray, counter: Cells | GivenEdges | None) -> Statistics:
+    """Also adds the finite values to a histogram's counter, in the same pass."""
+    code = values.dtype.char
+    narrow = code in "ef"  # float16 or float32, in either byte order.
+    if tally and narrow and not isinstance(counter, GivenEdges):
+        cells = (counter.centre, counter.tables) if counter else ()
+        if values.flags.c_contiguous and values.flags.aligned and values.dtype.isnative:
+            whole = _from_sums(*tally(values, code == "e", *cells))
+        else:
+            parts = (_from_sums(*tally(chunk, code == "e", *cells)) for chunk in chunks(values, code))
+            whole = reduce(_merge, parts, _EMPTY)
+    else:
+        with np.errstate(all="ignore"):
+            parts = (_in_numpy(chunk, counter) for chunk in chunks(values, np.float32 if narrow else np.float64))
+            whole = reduce(_merge, parts, _EMPTY)
+    return Statistics(*whole[:-1], values.size - whole.size)
+
+
+def _in_numpy(chunk: np.ndarray, counter: Cells | GivenEdges | None) -> _Part:
+    low, high = float(chunk.min()), float(chunk.max())
+    if not (math.isfinite(low) and math.isfinite(high)):
+        finite = chunk[np.isfinite(chunk)]
+        return _in_numpy(finite, counter) if finite.size else _EMPTY
+    if counter:
+        counter.add(chunk)
+    peak, unit = max(-low, high), 1.0
+    if peak and not 1e-100 < peak < 1e100:  # The squares might overflow or vanish, even in float64.
+        chunk, unit = chunk / peak, peak
+    origin = chunk.item(0)
+    distances = np.subtract(chunk, origin, dtype=np.float64)
+    # einsum is vectorised, and unlike `dot` it wakes no BLAS threads to compete with training.
+    total, squares = float(np.einsum("i->", distances)), float(np.einsum("i,i", distances, distances))
+    return _from_sums(low, high, chunk.size, origin, total, squares, unit)
+
+
+def _from_sums(
+    low: float, high: float, size: int, origin: float, total: float, squares: float, unit: float = 1.0
+) -> _Part:
+    """`total` and `squares` are sums over the distances from `origin`. These three are in multiples of `unit`."""
+    if not size:
+        return _EMPTY
+    shift = total / size
+    spread = math.sqrt(max(squares / size - shift * shift, 0))
+    norm = math.sqrt(max(squares + origin * (2 * total + size * origin), 0))
+    return _Part(low, high, (origin + shift) * unit, spread * unit, norm * unit, size)
+
+
+def _merge(one: _Part, other: _Part) -> _Part:
+    """Squares nothing, so that float64 values of any size are safe."""
+    if not (one.size and other.size):
+        return one if one.size else other
+    low, high, size = min(one.low, other.low), max(one.high, other.high), one.size + other.size
+    share, rest = one.size / size, other.size / size
+    mean = min(max(low, share * one.mean + rest * other.mean), high)  # Rounding must not move a constant's mean.
+    weight = math.sqrt(share * rest)
+    between = weight * one.mean - weight * other.mean
+    spread = math.hypot(math.sqrt(share) * one.spread, math.sqrt(rest) * other.spread, between)
+    return _Part(low, high, mean, spread, math.hypot(one.norm, other.norm), size)

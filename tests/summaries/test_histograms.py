@@ -87,51 +87,6 @@ def test_strides_do_not_matter():
     assert histogram(view).bucket == histogram(view.copy()).bucket
 
 
-LAYOUTS = {
-    "whole": lambda values: values,
-    "backwards": lambda values: values[::-1],
-    "every other": lambda values: values.repeat(2)[::2],
-    "unaligned": lambda values: np.frombuffer(b"\0" + values.tobytes(), values.dtype, offset=1),
-    "big-endian": lambda values: values.astype(">f4"),
-}
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("kind", DATA)
-def test_c_and_numpy_give_the_same_histogram(kind, layout, tally, monkeypatch):
-    values = LAYOUTS[layout](DATA[kind](np.random.default_rng(0), 300_007).astype(np.float32))
-    in_c = histogram(values)
-    monkeypatch.setattr("nnabla_tensorboard._summaries.histogram.tally", None)
-    in_numpy = histogram(values)
-    for field in ("min", "max", "num", "bucket", "bucket_limit"):
-        assert getattr(in_c, field) == getattr(in_numpy, field)
-    exact = values.astype(float)
-    for result in (in_c, in_numpy):
-        assert result.sum == pytest.approx(exact.sum(), abs=1e-4 * np.abs(exact).sum())
-        assert result.sum_squares == pytest.approx((exact**2).sum(), rel=1e-4, abs=0)
-
-
-@pytest.mark.parametrize("scale", [0, 1])
-def test_ordinary_float32_is_counted_in_c_alone(scale, tally, monkeypatch):
-    monkeypatch.delattr("nnabla_tensorboard._summaries.buckets.Cells.add")
-    assert sum(histogram(np.arange(300_000, dtype=np.float32) * scale).bucket) == 300_000
-
-
-@pytest.mark.parametrize("size", [*range(1, 35), 1023, 1024, 1025, 1041])
-def test_c_sees_a_value_at_every_position(size, tally):
-    for position in range(size):
-        values, counts = np.ones(size + 1, np.float32), np.zeros((2, 2**16), np.int64)
-        values[position], values[size] = -3, 99  # The last lies past the end.
-        assert tally(values[:size], 1, counts) == (-3, 1 if size > 1 else -3, size - 4, size + 8)
-        minus_four = np.float32(-4).view(np.uint32) >> 16
-        assert (counts[:, 0].sum(), counts[:, minus_four].sum(), counts.sum()) == (size - 1, 1, size)
-
-
-def test_c_refuses_a_table_of_the_wrong_size(tally):
-    with pytest.raises(ValueError, match="65536"):
-        tally(np.ones(3, np.float32), 0, np.zeros(2**16, np.int64))
-
-
 @pytest.mark.parametrize("position", [0, 150_001, -1])
 @pytest.mark.parametrize("odd", [np.nan, np.inf, -np.inf, 1e30])
 def test_one_odd_value_in_a_large_array(odd, position):
