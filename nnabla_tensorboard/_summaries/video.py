@@ -9,7 +9,7 @@ import numpy as np
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from .._support.notices import Notices
-from . import image, pixels
+from . import image, palette, pixels
 
 _SHORTEST_FRAME_MS = 20  # Browsers slow anything shorter down to 100 ms.
 
@@ -22,9 +22,10 @@ def encode(tag: str, array: np.ndarray, dataformats: str, fps: float, notices: N
         return None
     clips = pixels.to_uint8(pixels.arrange(tag, array, dataformats, "TNHWC"))
     columns = math.ceil(math.sqrt(clips.shape[1]))
-    mode = "RGB" if clips.shape[-1] > 2 else "L"
-    first, *rest = (image.to_pillow(pixels.grid(frame, columns)).convert(mode) for frame in clips)
+    channels = 3 if clips.shape[-1] > 2 else 1  # Alpha is dropped.
+    to_frame = palette.quantize if channels == 3 else image.to_pillow
+    first, *rest = (to_frame(pixels.grid(frame[..., :channels], columns)) for frame in clips)
     buffer = io.BytesIO()
     duration = max(_SHORTEST_FRAME_MS, round(1000 / fps, -1))
     first.save(buffer, "GIF", save_all=True, append_images=rest, duration=duration, loop=0)
-    return image.summary(tag, (first.height, first.width, len(mode)), buffer.getvalue())
+    return image.summary(tag, (first.height, first.width, channels), buffer.getvalue())
