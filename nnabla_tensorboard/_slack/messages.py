@@ -14,17 +14,16 @@ _TREND_POINTS = 6
 
 
 class Entry:
-    """One scalar: its latest point, and its whole course as a few means, in constant memory."""
+    """One scalar: its latest value, and its whole course as a few means, in constant memory."""
 
     def __init__(self) -> None:
-        self.step = 0
         self.value = math.nan
         self._means: list[float] = []
         self._span = 1  # Points per mean.
         self._sum, self._count = 0.0, 0
 
-    def add(self, step: int, value: float) -> None:
-        self.step, self.value = step, value
+    def add(self, value: float) -> None:
+        self.value = value
         if math.isfinite(value):
             self._sum, self._count = self._sum + value, self._count + 1
             if self._count == self._span:
@@ -43,8 +42,8 @@ class Entry:
         return "".join(_BARS[round((mean - min(means)) / (span or 1) * (len(_BARS) - 1))] for mean in means)
 
 
-def table(title: str, entries: Mapping[str, Entry], speed: float | None, elapsed: float) -> str:
-    facts = [f"step {max(entry.step for entry in entries.values())}"] if entries else []
+def table(title: str, entries: Mapping[str, Entry], step: int | None, speed: float | None, elapsed: float) -> str:
+    facts = [] if step is None else [f"step {step}"]
     facts += [f"{speed:.3g} steps/s" if speed < 1000 else f"{speed:.0f} steps/s"] if speed else []
     facts.append(f"{_duration(elapsed)} elapsed")
     rows = [(_shorten(name), f"{entry.value:.4g}", entry.trend()) for name, entry in entries.items()][:MAX_ROWS]

@@ -8,6 +8,8 @@ import platform
 import traceback
 from typing import Any, Iterable
 
+from nnabla import monitor as stock
+
 from .._monitors.directory import MonitorDirectory
 from .._monitors.schedule import TimeSchedule
 from .._monitors.series import finish_intervals
@@ -26,17 +28,21 @@ class SlackReport:
     Training never waits for it and never fails through it. Only rank 0 sends.
 
     Args:
-        entries: The names of the scalars to report. By default, all but the per-layer ones.
-        url: An incoming webhook's URL. By default, `SLACK_WEBHOOK_URL`.
-        every: Seconds between tables, at least.
+        monitor: The Monitor whose scalars, alerts and findings are sent.
+        entries: The tags of the scalars to report. By default, all but the per-layer ones and the system's.
+        url: An incoming webhook's URL. By default, the environment's `SLACK_WEBHOOK_URL`.
+        every: Seconds between tables, at least. 0 or more.
         username, channel: Passed on. Only legacy webhooks obey them.
+
+    Raises:
+        ValueError: The URL is missing, is no http(s) address, or is given in another argument's place.
     """
 
     _sending_pid: int | None = None  # Other ranks, copies and forked children are silent.
 
     def __init__(
         self,
-        monitor: Any,
+        monitor: stock.Monitor,
         entries: Iterable[str] | None = None,
         url: str | None = None,
         *,
@@ -46,6 +52,12 @@ class SlackReport:
     ) -> None:
         if not every >= 0:
             raise ValueError(f"Got every={every}; expected seconds, 0 or more")
+        wanted = [entries] if isinstance(entries, str) else list(entries or ())
+        if any("://" in given for given in (monitor, *wanted, username, channel) if isinstance(given, str)):
+            raise ValueError(
+                "SlackReport got a URL in another argument's place (it is secret, so not shown). "
+                "Pass the webhook URL by name, as in SlackReport(monitor, url=...)"
+            )
         self._directory = MonitorDirectory.of(monitor)
         if self._directory.rank:
             return
@@ -56,7 +68,7 @@ class SlackReport:
         self._webhook = Webhook(url, {name: value for name, value in options.items() if value})
         self._monitor = monitor
         self._title = f"{os.fspath(self._directory.path)} on {platform.node()}"
-        self._progress = Progress([entries] if isinstance(entries, str) else list(entries or ()) or None)
+        self._progress = Progress(wanted or None)
         self._schedule = TimeSchedule(every)
         self._alarmed: set[str] = set()
         self._ended = self._failed = False
@@ -67,12 +79,19 @@ class SlackReport:
         exit_reports.follow(self._exit_report)
 
     def post(self, text: str) -> None:
-        """Send your own words, as plain text."""
+        """Send your own words, ahead of any table that is waiting. It returns at once, and never raises.
+
+        Args:
+            text: Plain text: stars, underscores and mentions stay as typed. It is cut at 2,000 characters.
+        """
         if self._sending_pid == os.getpid():
             self._alert(str(text))
 
     def close(self) -> None:
-        """Send the last table, and wait a few seconds at most for it to go. Exit does this too."""
+        """Send the last table, and wait four seconds at most for it to go.
+
+        The end of a `with` block, the Monitor's `close` and the process's exit all do this too.
+        """
         if self._sending_pid == os.getpid():
             self._end(None)
             exit_reports.leave(self._exit_report)
@@ -93,7 +112,7 @@ class SlackReport:
             self._alarmed.add(tag)
             self._alert(f"{self._title}: {tag} is {value} at step {step}")
         if shown:
-            self._progress.add(tag, step, value)
+            self._progress.add(tag, step, value, detail)
             if not self._ended and self._schedule.is_due():
                 self._webhook.send(self._table, delay=min(_GATHER_SECONDS, self._schedule.seconds))
 
@@ -128,7 +147,7 @@ class SlackReport:
 
     def _alert(self, words: str, code: str = "") -> None:
         text = messages.compose(self._webhook.scrub(words), code)
-        self._webhook.send(lambda: text, urgent=True)
+        self._webhook.send(lambda: text, urgent=True, plain=not code)
 
 
 class _Forwarder(Listener):

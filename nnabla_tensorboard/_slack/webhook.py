@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
+import sys
 import threading
 import time
 from typing import Any, Callable, Mapping, NamedTuple
 from urllib.parse import urlsplit
 
+from .._summaries.masking import mask_urls
 from .._support.notices import Notices
 
 TIMEOUT_SECONDS = 10.0
@@ -14,11 +17,14 @@ MAX_BACKLOG = 20
 MAX_ATTEMPTS = 5
 FIRST_RETRY_SECONDS = 1.0
 MAX_RETRY_AFTER_SECONDS = 600.0
+# Slack's reason is the whole body, and Discord's is a JSON message. Anything else might quote the URL.
+_REASON = re.compile(r'\A([a-z_]{1,60})\s*\Z|"message": ?"([A-Za-z ]{1,60})"')
 
 
 class _Message(NamedTuple):
     text: Callable[[], str]
     urgent: bool
+    plain: bool
     due: float
 
 
@@ -35,8 +41,11 @@ class Webhook:
         self._refused = False
         self._waited_in_vain = False
 
-    def send(self, text: Callable[[], str], urgent: bool = False, delay: float = 0.0) -> None:
-        """`text` is called when its turn comes. Urgent messages go first, and are the last to be dropped."""
+    def send(self, text: Callable[[], str], urgent: bool = False, plain: bool = False, delay: float = 0.0) -> None:
+        """`text` is called when its turn comes. Urgent messages go first, and are the last to be dropped.
+
+        A `plain` one is not formatted, so that its stars and underscores stay.
+        """
         with self._changed:
             backlog = self._backlog
             if self._refused or any(message.text == text for message in backlog):
@@ -44,7 +53,7 @@ class Webhook:
             full = len(backlog) >= MAX_BACKLOG
             if full:
                 backlog.remove(min(backlog, key=lambda message: message.urgent))
-            backlog.append(_Message(text, urgent, time.monotonic() + delay))
+            backlog.append(_Message(text, urgent, plain, time.monotonic() + delay))
             backlog.sort(key=lambda message: not message.urgent)
             self._changed.notify_all()
             if self._thread is None:
@@ -63,7 +72,7 @@ class Webhook:
 
     def scrub(self, text: str) -> str:
         """A traceback may quote the line that holds the URL."""
-        return text.replace(self._url, "(webhook URL)")
+        return mask_urls(text.replace(self._url, "(webhook URL)"))
 
     def _work(self) -> None:
         while True:
@@ -76,17 +85,17 @@ class Webhook:
                     self._changed.wait(early)
                     continue
                 message = self._backlog.pop(0)
-            self._deliver(message.text)
+            self._deliver(message)
 
-    def _deliver(self, text: Callable[[], str]) -> None:
+    def _deliver(self, message: _Message) -> None:
         for attempt in range(MAX_ATTEMPTS):
             wait = FIRST_RETRY_SECONDS * 2**attempt
             try:
-                status, retry_after = self._post(text())
+                status, reason, retry_after = self._post(message)
             except Exception as error:  # Its message may quote the URL, so only its type is told.
                 cause = type(getattr(error, "reason", error)).__name__
             else:
-                cause = f"HTTP {status}"
+                cause = f"HTTP {status} {reason}".rstrip()
                 if 200 <= status < 300:
                     return
                 if status == 400:  # Final for this message only.
@@ -100,7 +109,8 @@ class Webhook:
             time.sleep(wait)
         self._warn("fault", f"a message could not be sent ({cause}). Training goes on.")
 
-    def _post(self, text: str) -> tuple[int, str]:
+    def _post(self, message: _Message) -> tuple[int, str, str]:
+        """Returns the status, the reason for it, and Retry-After."""
         import json
         import urllib.request
 
@@ -112,10 +122,19 @@ class Webhook:
 
             https_response = http_response
 
-        body = json.dumps({"text": text, **self._options}).encode()
-        request = urllib.request.Request(self._url, body, {"Content-Type": "application/json"})
+        body = json.dumps({"text": message.text(), **({"mrkdwn": False} if message.plain else {}), **self._options})
+        # Discord refuses Python's own User-Agent.
+        agent = f"nnabla-tensorboard/{sys.modules[__name__.partition('.')[0]].__version__}"
+        headers = {"Content-Type": "application/json", "User-Agent": agent}
+        request = urllib.request.Request(self._url, body.encode(), headers)
         with urllib.request.build_opener(KeepStatus).open(request, timeout=TIMEOUT_SECONDS) as response:
-            return response.status, response.headers.get("Retry-After", "").strip()
+            said = _REASON.search(response.read(500).decode(errors="replace")) if response.status >= 300 else None
+            reason = (said[1] or said[2]) if said else ""
+            return (
+                response.status,
+                "" if reason in self._url else reason,
+                response.headers.get("Retry-After", "").strip(),
+            )
 
     def _warn(self, topic: str, message: str) -> None:
         self._notices.warn_once(topic, f"SlackReport: {message}")

@@ -1,6 +1,7 @@
 """SlackReport, against a loopback server that answers as Slack's documentation says."""
 
 import copy
+import http.server
 import math
 import pickle
 import re
@@ -11,10 +12,17 @@ import nnabla as nn
 import nnabla.functions as F
 import numpy as np
 import pytest
-from server import wait_for
+from server import serving, wait_for
 from support import python, script, start
 
-from nnabla_tensorboard import Monitor, MonitorActivations, MonitorSeries, MonitorTimeElapsed, SlackReport
+from nnabla_tensorboard import (
+    Monitor,
+    MonitorActivations,
+    MonitorSeries,
+    MonitorSystem,
+    MonitorTimeElapsed,
+    SlackReport,
+)
 from nnabla_tensorboard._slack import exit_reports, webhook
 
 
@@ -95,6 +103,58 @@ def test_names_and_words_stay_text_and_within_the_limit(slack):
     assert slack.texts[0] == "&lt;!channel&gt; R&amp;D 損失"
     assert all(len(text) <= 2000 and "<" not in text for text in slack.texts)
     assert slack.texts[-1].count("```") == 2 and "and 31 more" in slack.texts[-1]
+
+
+def test_your_own_words_are_not_formatted(slack):
+    with SlackReport(Monitor("log"), url=slack.url) as report:
+        report.post("*a* _b_")
+    assert slack.payloads[0] == {"text": "*a* _b_", "mrkdwn": False}
+
+
+@pytest.mark.parametrize("entries", [None, ["loss", "system/memory_gib"]])
+def test_the_systems_use_sets_neither_step_nor_speed(slack, entries):
+    monitor = Monitor("log")
+    system = MonitorSystem("system", monitor, every=0)
+    with SlackReport(monitor, entries, slack.url):
+        monitor.report(3, {"loss": 1})
+        system.add(1000)
+        system.add(2000)
+    assert re.search(r"\nstep 3, 0m \d\ds elapsed", slack.texts[-1])
+    assert ("memory_gib" in slack.texts[-1]) == bool(entries)
+
+
+@pytest.mark.parametrize(
+    ("body", "told"),
+    [
+        ("channel_is_archived", "HTTP 410 channel_is_archived,"),
+        ('{"message": "Unknown Webhook", "code": 10015}', "HTTP 410 Unknown Webhook,"),
+        ("<html>No /secret here</html>", "HTTP 410,"),
+        ("secret", "HTTP 410,"),
+    ],
+)
+def test_a_refusal_is_told_with_its_reason_and_we_say_who_we_are(warned, body, told):
+    agents = []
+
+    class Refuser(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            agents.append(self.headers["User-Agent"])
+            self.send_response(410)
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+    with serving(Refuser) as address:
+        SlackReport(Monitor("log"), url=f"{address}/secret").close()
+    assert told in warned()[0] and re.fullmatch(r"nnabla-tensorboard/[\d.]+", agents[0])
+
+
+def test_a_url_in_another_arguments_place_is_refused_and_not_shown(slack, monkeypatch):
+    monkeypatch.setenv("SLACK_WEBHOOK_URL", slack.url)
+    for arguments in [(Monitor("log"), slack.url), (Monitor("log"), ["loss", slack.url]), (slack.url,)]:
+        with pytest.raises(ValueError, match="url=") as raised:
+            SlackReport(*arguments)
+        assert "SECRET" not in str(raised.value)
+    assert not slack.attempts
 
 
 def test_retry_after_is_obeyed(slack, warned):
