@@ -80,22 +80,32 @@ def _check(network: Network) -> None:
         raise ValueError("it has no functions; the file may be truncated")
     size = 0
     for function in network.functions:
-        if not function.outputs:
-            raise ValueError(f"function {function.name!r} has no output; the file may be truncated")
+        if not (function.type and function.outputs):
+            raise ValueError(f"function {function.name!r} has no output or no type; the file may be truncated")
         for name in (*function.inputs, *function.outputs):
             if name not in network.variables:
                 raise ValueError(f"function {function.name!r} uses {name!r}, which is not among its variables")
         loops = set(function.loops)
         if function.type in _LOOP_OPS:
-            loops.add(function.args.get("repeat_id", ""))
-            if len(function.inputs) != (2 if function.type in ("RepeatStart", "Delay") else 1):
-                raise ValueError(f"{function.type} {function.name!r} has {len(function.inputs)} inputs")
+            _check_loop_function(function)
+            loops.add(function.args["repeat_id"])
         for loop in loops:
             if network.loops.get(loop, 0) < 1:
                 raise ValueError(f"function {function.name!r} is in the loop {loop!r}, which has no length")
         size += (1 + len(function.inputs)) * math.prod(network.loops[loop] for loop in loops)
     if size > MAX_UNROLLED:
         raise ValueError(f"it unrolls to {size:,} functions and edges, and the limit is {MAX_UNROLLED:,}")
+
+
+def _check_loop_function(function: Function) -> None:
+    subject = f"{function.type} {function.name!r}"
+    inputs = 2 if function.type in ("RepeatStart", "Delay") else 1
+    if (len(function.inputs), len(function.outputs)) != (inputs, 1):
+        raise ValueError(
+            f"{subject} has {len(function.inputs)} inputs and {len(function.outputs)} outputs; expected {inputs} and 1"
+        )
+    if "repeat_id" not in function.args or (function.type.startswith("Recurrent") and "axis" not in function.args):
+        raise ValueError(f"{subject} has no {'repeat' if function.type.startswith('Repeat') else 'recurrent'}_param")
 
 
 def _calls(network: Network, function: Function) -> Iterator[tuple[list[Tensor], list[Tensor]]]:

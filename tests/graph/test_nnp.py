@@ -1,5 +1,6 @@
 """Saved networks."""
 
+import re
 import zipfile
 from pathlib import Path
 
@@ -137,6 +138,35 @@ def test_bad_files_name_their_cause():
         to_graph_def("empty.nnp")
     with pytest.raises(ValueError, match="cycle"):
         to_graph_def(described(1, {"a": (1,), "b": (1,)}, [("Tanh", "a", "b", ""), ("Tanh", "b", "a", "")]))
+
+
+@pytest.mark.parametrize(
+    ("block", "old", "new", "cause"),
+    [
+        (recurrent_block, "recurrent_param {[^}]*}", 'repeat_param { repeat_id: "L" }', "has no recurrent_param"),
+        (repeat_block, "repeat_param {[^}]*}", "", "RepeatStart 'start' has no repeat_param"),
+        (repeat_block, ' id: "L"', ' id: "M"', "the loop 'L', which has no length"),
+        (repeat_block, 'input: "x" ', "", "has 1 inputs and 1 outputs; expected 2 and 1"),
+    ],
+)
+def test_a_malformed_loop_names_its_cause(block, old, new, cause):
+    path = Path(block())
+    path.write_text(re.sub(old, new, path.read_text()))
+    with pytest.raises(ValueError, match=f"net.nntxt.*{cause}"):
+        to_graph_def(path)
+
+
+@pytest.mark.parametrize("block", [repeat_block, recurrent_block])
+def test_a_loop_with_any_one_field_missing_is_drawn_or_refused(block):
+    path = Path(block())
+    whole, refused = path.read_text(), 0
+    for field in re.finditer(r'\w+: ("[^"]*"|\S+)|\w+ {[^{}]*}', whole):
+        path.write_text(whole[: field.start()] + whole[field.end() :])
+        try:
+            check_drawable(to_graph_def(path))
+        except ValueError as error:
+            refused += str(error).startswith("net.nntxt")
+    assert refused > 10
 
 
 def test_limits():
