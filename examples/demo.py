@@ -56,6 +56,18 @@ def pictures(writer: SummaryWriter) -> None:
     writer.add_figure("rings/figure", figure)
 
 
+def evaluation(writer: SummaryWriter) -> None:
+    names = ["sky", "sun", "hill", "lake"]
+    y, x = np.mgrid[0:1:96j, 0:1:96j]
+    scenes = [[y > 0.85, y > 0.6 + np.sin(6 * x + 9 * at) / 9, np.hypot(x - at, y - 0.2) < 0.12] for at in (0.3, 0.7)]
+    truth = np.array([np.select(scene, [3, 2, 1]) for scene in scenes])
+    guess = np.roll(truth, 3, axis=2)
+    photos = np.array([0.7, 1, 0.3, 0.5])[truth] * rng.uniform(0.8, 1, truth.shape)
+    writer.add_images("scenes/inputs", photos[:, None], captions=["morning", "afternoon"])
+    writer.add_masks("scenes/masks", guess, images=photos, class_names=names)
+    writer.add_confusion_matrix("scenes/confusion", truth, guess, class_names=names)
+
+
 def shapes(writer: SummaryWriter) -> None:
     classes = rng.integers(3, size=150)
     colours = np.eye(3)[classes]
@@ -71,7 +83,7 @@ def main(logdir: Path) -> None:
         curves(writer, 0.02)
     with SummaryWriter(logdir / "fast", purge_step=0) as writer:
         curves(writer, 0.08)
-        for show in (charts, distributions, pictures, shapes):
+        for show in (charts, distributions, pictures, evaluation, shapes):
             show(writer)
         writer.add_audio("tone", np.sin(2 * np.pi * 440 * np.arange(16_000) / 16_000) / 4, sample_rate=16_000)
         writer.add_text("notes", "Text is **Markdown**.\n\n| solver | rate |\n|---|---|\n| Adam | 0.08 |")

@@ -26,16 +26,20 @@ from nnabla_tensorboard import (
     MonitorParameters,
     MonitorProfile,
     MonitorSeries,
+    MonitorSystem,
     MonitorTimeElapsed,
     SlackReport,
+    SummaryWriter,
 )
 
 TEST_INTERVAL = 100
+MISTAKES_SHOWN = 16
 
 
 class Graph(NamedTuple):
     image: nn.Variable
     label: nn.Variable
+    logits: nn.Variable
     loss: nn.Variable
     error: nn.Variable
 
@@ -45,20 +49,34 @@ def build(net: str, shape: tuple[int, ...], test: bool) -> Graph:
     label = nn.Variable((shape[0], 1)).apply(name="label")
     logits = NETS[net](image, test)
     loss = F.mean(F.softmax_cross_entropy(logits, label)).apply(persistent=True)
-    return Graph(image, label, loss, F.top_n_error(logits, label).apply(need_grad=False, persistent=True))
+    return Graph(image, label, logits, loss, F.top_n_error(logits, label).apply(need_grad=False, persistent=True))
 
 
 def feed(graph: Graph, digits: mnist_data.Digits, chosen: np.ndarray) -> None:
     graph.image.d, graph.label.d = digits.images[chosen] / 255, digits.labels[chosen]
 
 
-def test_error(graph: Graph, digits: mnist_data.Digits) -> float:
-    total, batch, wrong = len(digits.labels), graph.image.shape[0], 0.0
+def predict(graph: Graph, digits: mnist_data.Digits) -> np.ndarray:
+    """Each digit's probability of each class."""
+    total, batch, logits = len(digits.labels), graph.image.shape[0], []
     for first in range(0, total, batch):
         feed(graph, digits, np.arange(first, first + batch) % total)
-        graph.error.forward(clear_buffer=True)
-        wrong += graph.error.d[: total - first].sum()
-    return wrong / total
+        graph.logits.forward(clear_buffer=True)
+        logits.append(graph.logits.d.astype(np.float32))
+    return F.softmax(nn.NdArray.from_numpy_array(np.concatenate(logits)[:total])).data
+
+
+def evaluate(graph: Graph, digits: mnist_data.Digits, writer: SummaryWriter, iteration: int) -> float:
+    """Shows the confusion matrix and the mistakes that the network is surest of. Returns the error."""
+    probabilities, labels = predict(graph, digits), digits.labels.ravel()
+    writer.add_confusion_matrix("evaluation/confusion", labels, probabilities, iteration)
+    guesses, sureness = probabilities.argmax(axis=1), probabilities.max(axis=1)
+    wrong = np.flatnonzero(guesses != labels)
+    worst = wrong[np.argsort(-sureness[wrong])[:MISTAKES_SHOWN]]
+    if len(worst):
+        captions = [f"{labels[k]} as {guesses[k]}, {sureness[k]:.0%}" for k in worst]
+        writer.add_images("evaluation/worst mistakes", digits.images[worst], iteration, captions=captions)
+    return len(wrong) / len(labels)
 
 
 def train(args: argparse.Namespace, training_set: mnist_data.Digits, test_set: mnist_data.Digits) -> None:
@@ -89,8 +107,9 @@ def train(args: argparse.Namespace, training_set: mnist_data.Digits, test_set: m
     parameters = MonitorParameters("parameters", monitor)
     activations = MonitorActivations("activations", monitor, graph.loss)
     profile = MonitorProfile("profile", monitor, graph.loss)
+    system = MonitorSystem("system", monitor)
     monitor.writer.add_graph(graph.loss)
-    monitor.writer.add_hparams({key: getattr(args, key) for key in ("net", "learning_rate", "batch_size", "seed")})
+    monitor.record_setup({key: getattr(args, key) for key in ("net", "learning_rate", "batch_size", "seed")})
 
     error = None
     progress = tqdm(range(start, args.max_iter), initial=start, total=args.max_iter, mininterval=0.5)
@@ -110,8 +129,9 @@ def train(args: argparse.Namespace, training_set: mnist_data.Digits, test_set: m
         errors.add(i, graph.error)
         images.add(i, graph.image)
         timer.add(i)
+        system.add(i)
         if (i + 1) % TEST_INTERVAL == 0 or i + 1 == args.max_iter:
-            error = test_error(test_graph, test_set)
+            error = evaluate(test_graph, test_set, monitor.writer, i)
             test_errors.add(i, error)
             progress.set_postfix_str(f"test error {error:.1%}", refresh=False)
             mnist_checkpoint.save(checkpoint, i + 1, solver)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import math
 import re
 from typing import Any, NamedTuple, Sequence
 
@@ -39,11 +38,13 @@ def encode(
     if metadata is not None:
         files["metadata.tsv"] = _labels(tag, metadata, header, len(matrix))
     if thumbnails is not None:
-        files["sprite.png"], side = _sprite(tag, thumbnails, len(matrix))
+        files["sprite.png"], side = _sprite(tag, thumbnails, len(matrix), notices)
     return Embedding(files, side)
 
 
-def _labels(tag: str, metadata: Sequence[Any], header: Sequence[str] | None, points: int) -> bytes:
+def _labels(tag: str, metadata: Any, header: Sequence[str] | None, points: int) -> bytes:
+    if hasattr(metadata, "itertuples"):  # A DataFrame, which would iterate over its columns' names.
+        metadata, header = metadata.itertuples(index=False), list(metadata.columns) if header is None else header
     rows = [list(row) if isinstance(row, (list, tuple, np.ndarray)) else [row] for row in metadata]
     if len(rows) != points:
         raise ValueError(f"{tag!r}: got {len(rows)} labels for {points} points; expected one each")
@@ -56,14 +57,14 @@ def _labels(tag: str, metadata: Sequence[Any], header: Sequence[str] | None, poi
     return "".join("\t".join(map(_cell, row)) + "\n" for row in rows).encode("utf-8", "replace")
 
 
-def _sprite(tag: str, thumbnails: np.ndarray, points: int) -> tuple[bytes, int]:
+def _sprite(tag: str, thumbnails: np.ndarray, points: int, notices: Notices) -> tuple[bytes, int]:
     """A square PNG of square cells, from (N, C, H, W), and the side of one cell."""
     if thumbnails.ndim != 4 or len(thumbnails) != points or not 1 <= thumbnails.shape[1] <= 4:
         raise ValueError(f"{tag!r}: got label_img of shape {thumbnails.shape}; expected ({points}, 1 to 4, H, W)")
-    columns = math.ceil(math.sqrt(points))
+    columns = pixels.square_columns(points)
     side = min(max(thumbnails.shape[2:]), MAX_SPRITE_PIXELS // columns)
     cells = np.zeros((columns**2, side, side, 4), np.uint8)
-    for cell, thumbnail in zip(cells, pixels.to_uint8(thumbnails).transpose(0, 2, 3, 1)):
+    for cell, thumbnail in zip(cells, pixels.convert(tag, thumbnails, notices).transpose(0, 2, 3, 1)):
         small = image.to_pillow(thumbnail).convert("RGBA")
         small.thumbnail((side, side))
         top, left = (side - small.height) // 2, (side - small.width) // 2

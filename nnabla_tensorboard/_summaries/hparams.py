@@ -11,7 +11,7 @@ import dataclasses
 import math
 import numbers
 import types
-from typing import Any, Dict, Iterator, Mapping, Union
+from typing import Any, ClassVar, Dict, Iterator, Mapping, Protocol, Union
 
 import numpy as np
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -20,6 +20,12 @@ from . import masking, tensor
 
 TAG = "_hparams_/session_start_info"
 
+
+class Dataclass(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+
+Settings = Union[Mapping[str, Any], argparse.Namespace, types.SimpleNamespace, Dataclass]
 Row = Dict[str, Union[bool, float, str]]  # The three types that the page has.
 
 

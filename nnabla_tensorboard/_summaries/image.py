@@ -15,12 +15,15 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 GRID_COLUMNS = 8
+MAX_BYTES = 255 * 2**20  # One record's.
+MAX_PIXELS = 2**28  # However well they compress: encoding takes ten times a picture's size in memory.
+_BANDS, _BAND_ROWS, _BAND_WIDTH = 23, 16, 2**14
 
 
 def encode(tag: str, array: np.ndarray, dataformats: str, notices: Notices) -> Summary | None:
     """One image, or a batch as a grid. None when there are no pixels."""
-    picture = _picture(tag, array, dataformats, notices)
-    return None if picture is None else encode_pixels(tag, picture)
+    images = to_batch(tag, array, dataformats, notices)
+    return None if images is None else encode_pixels(tag, tile(images))
 
 
 def encode_pixels(tag: str, picture: np.ndarray) -> Summary:
@@ -28,40 +31,23 @@ def encode_pixels(tag: str, picture: np.ndarray) -> Summary:
     return summary(tag, picture.shape, png.encode(picture))
 
 
-def encode_with_boxes(
-    tag: str,
-    array: np.ndarray,
-    dataformats: str,
-    boxes: np.ndarray,
-    labels: Sequence[Any] | None,
-    rescale: float,
-    notices: Notices,
-) -> Summary | None:
-    from PIL import ImageDraw
-
-    if boxes.size and (boxes.ndim > 2 or boxes.shape[-1:] != (4,)):
-        raise ValueError(f"{tag!r}: got boxes of shape {boxes.shape}; expected (N, 4): xmin, ymin, xmax, ymax")
-    boxes = boxes.reshape(-1, 4) * float(rescale)
-    if labels is not None and len(labels) != len(boxes):
-        raise ValueError(f"{tag!r}: got {len(labels)} labels for {len(boxes)} boxes; expected one each")
-    picture = _picture(tag, array, dataformats, notices)
-    if picture is None:
+def to_batch(tag: str, array: np.ndarray, dataformats: str, notices: Notices) -> np.ndarray | None:
+    """(N, H, W, C) uint8, or None when there are no pixels."""
+    if is_empty(tag, array, notices):
         return None
-    canvas = to_pillow(picture).convert("RGBA" if picture.shape[2] in (2, 4) else "RGB")
-    canvas = canvas.resize((max(1, int(canvas.width * rescale)), max(1, int(canvas.height * rescale))))
-    draw = ImageDraw.Draw(canvas)
-    for number, box in enumerate(boxes):
-        if not np.isfinite(box).all():
-            notices.warn_once((tag, "not finite"), f"{tag!r}: boxes with NaN or infinite corners are left out.")
-            continue
-        corners = np.sort(box.reshape(2, 2).clip(-3, max(canvas.size) + 3), axis=0).ravel().tolist()
-        draw.rectangle(corners, outline="red", width=2)
-        if labels is not None:
-            label = str(labels[number])
-            origin = (max(corners[0], 0) + 2, max(corners[1], 0))
-            draw.rectangle(draw.textbbox(origin, label), fill="red")
-            draw.text(origin, label, fill="white")
-    return encode_pixels(tag, np.asarray(canvas))
+    images = pixels.arrange(tag, array, dataformats, "NHWC")
+    check_pixels(tag, images.size // images.shape[3])
+    _check_encoded_size(tag, images)
+    return pixels.convert(tag, images, notices)
+
+
+def tile(images: np.ndarray) -> np.ndarray:
+    return images[0] if len(images) == 1 else pixels.grid(images, GRID_COLUMNS)
+
+
+def check_pixels(tag: str, count: int) -> None:
+    if count > MAX_PIXELS:
+        raise ValueError(f"{tag!r}: this picture has {count:,} pixels, and the limit is {MAX_PIXELS:,}")
 
 
 def render_figures(tag: str, figures: Any, close: bool) -> np.ndarray:
@@ -104,8 +90,16 @@ def is_empty(tag: str, array: np.ndarray, notices: Notices) -> bool:
     return not array.size
 
 
-def _picture(tag: str, array: np.ndarray, dataformats: str, notices: Notices) -> np.ndarray | None:
-    if is_empty(tag, array, notices):
-        return None
-    images = pixels.to_uint8(pixels.arrange(tag, array, dataformats, "NHWC"))
-    return images[0] if len(images) == 1 else pixels.grid(images, GRID_COLUMNS)
+def _check_encoded_size(tag: str, images: np.ndarray) -> None:
+    """Encoding a picture of the limit's size takes seconds and gigabytes, so a few bands of it are tried first."""
+    if images.size <= MAX_BYTES:
+        return
+    count, height = images.shape[:2]
+    starts = (divmod(row, height) for row in range(0, count * height, max(1, count * height // _BANDS)))
+    bands = [pixels.to_uint8(images[number, row : row + _BAND_ROWS, :_BAND_WIDTH]) for number, row in starts]
+    estimate = images.size * sum(len(png.encode(band)) for band in bands) / sum(band.size for band in bands)
+    if estimate > MAX_BYTES:
+        raise ValueError(
+            f"{tag!r}: this picture would take about {estimate / 2**20:.0f} MiB, and the limit is "
+            f"{MAX_BYTES // 2**20} MiB: TensorBoard cannot serve a larger one"
+        )

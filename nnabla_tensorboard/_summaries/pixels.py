@@ -2,7 +2,38 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
+
+from .._support.notices import Notices
+
+_SLACK = 1 / 255  # Less than this outside 0 to 1 is rounding, and changes no pixel by more than one level.
+
+
+def convert(tag: str, array: np.ndarray, notices: Notices) -> np.ndarray:
+    """`to_uint8` for a user's pixels, with one warning if that loses something."""
+    if array.dtype.kind != "b" and array.dtype not in (np.uint8, np.uint16):
+        low, high = float(array.min()), float(array.max())
+        if math.isnan(low):
+            notices.warn_once((tag, "NaN pixels"), f"{tag!r}: pixels that are NaN are shown black.")
+            low, high = float(np.fmin.reduce(array, None)), float(np.fmax.reduce(array, None))
+        top = 1 if array.dtype.kind == "f" else 255
+        if low < -_SLACK or high > top + _SLACK:
+            notices.warn_once(
+                (tag, "range"),
+                f"{tag!r}: got pixels from {low:g} to {high:g}, but {'floats' if top == 1 else 'integers'} span "
+                f"0 to {top}, and the rest is clipped. {_way_out(low, high)}",
+            )
+    return to_uint8(array)
+
+
+def _way_out(low: float, high: float) -> str:
+    if low >= 0 and 2 <= high <= 255:
+        return "Divide by 255, or pass uint8. If they are class numbers, use add_masks."
+    if -1 - _SLACK <= low < 0 and high <= 1 + _SLACK:
+        return "For -1 to 1, pass (x + 1) / 2."
+    return "To stretch them, pass (x - x.min()) / (x.max() - x.min())."
 
 
 def to_uint8(array: np.ndarray) -> np.ndarray:
@@ -53,3 +84,13 @@ def grid(images: np.ndarray, columns: int, gap: int = 0, background: int = 0) ->
     picture = cells.reshape(rows, columns, height + gap, width + gap, channels).swapaxes(1, 2)
     picture = picture.reshape(rows * (height + gap), columns * (width + gap), channels)
     return picture[: picture.shape[0] - gap, : picture.shape[1] - gap]
+
+
+def square_columns(count: int) -> int:
+    """For a grid that fills TensorBoard's cards, which are about as high as wide."""
+    return math.ceil(math.sqrt(count))
+
+
+def enlarge(images: np.ndarray, factor: int) -> np.ndarray:
+    """(N, H, W, C), with each pixel as a square."""
+    return images if factor < 2 else images.repeat(factor, axis=1).repeat(factor, axis=2)

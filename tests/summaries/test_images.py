@@ -1,6 +1,8 @@
 import io
 import os
 
+import ml_dtypes
+import nnabla as nn
 import numpy as np
 import pytest
 from matplotlib import pyplot
@@ -8,6 +10,7 @@ from PIL import Image, ImageSequence
 from support import last, logged, picture
 
 from nnabla_tensorboard import SummaryWriter
+from nnabla_tensorboard._summaries import image, lettering, png
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -23,6 +26,77 @@ def writer():
 def test_floats_are_clipped_and_nan_is_black(writer, dtype):
     writer.add_image("x", np.array([[-0.1, 1.1, np.nan, 0.5, np.inf, -np.inf]], dtype))
     assert picture("log", "x").tolist() == [[0, 255, 0, 127, 255, 0]]
+
+
+@pytest.mark.parametrize(
+    ("pixels", "said"),
+    [
+        (np.float32([[0, 255]]), "from 0 to 255, but floats span 0 to 1, and the rest is clipped. Divide by 255"),
+        (np.float32([[0, 20]]), "use add_masks"),
+        (np.float32([[-1, 1]]), "(x + 1) / 2"),
+        (np.int32([[-5, 900]]), "from -5 to 900, but integers span 0 to 255"),
+        (np.float32([[np.nan, 1]]), "NaN"),
+    ],
+)
+def test_pixels_out_of_range_get_one_warning_with_the_way_out(writer, warned, pixels, said):
+    writer.add_image("rounded", np.float32([[-1e-4, 1.0001]]))
+    for _ in range(2):
+        writer.add_image("x", pixels)
+    (warning,) = warned()
+    assert warning.startswith("'x'") and said in warning
+
+
+def test_bfloat16(writer):
+    writer.add_image("x", np.array([[0, 0.5, 1]], ml_dtypes.bfloat16))
+    writer.add_scalar("y", ml_dtypes.bfloat16(0.5))
+    writer.add_histogram("z", np.arange(4).astype(ml_dtypes.bfloat16))
+    assert picture("log", "x").tolist() == [[0, 127, 255]]
+    assert (last("log", "y").simple_value, last("log", "z").histo.max) == (0.5, 3)
+
+
+def test_a_picture_past_the_limits_is_refused_before_it_is_encoded(writer, monkeypatch):
+    encoded, encode = [], png.encode
+    monkeypatch.setattr(png, "encode", lambda pixels: encoded.append(pixels.size) or encode(pixels))
+    monkeypatch.setattr(image, "MAX_BYTES", 2**21)
+    noise = np.random.default_rng(0).integers(256, size=(3, 4000, 250), dtype=np.uint8)
+    with pytest.raises(ValueError, match=r"'x'.*about 3 MiB, and the limit is 2 MiB"):
+        writer.add_image("x", noise)
+    with pytest.raises(ValueError, match=r"'x'.*10,000,000,000 pixels, and the limit"):
+        writer.add_image("x", np.broadcast_to(0.5, (10**5, 10**5)))
+    with pytest.raises(ValueError, match=r"'x'.*pixels, and the limit"):
+        writer.add_image_with_boxes("x", np.ones((9, 9)), [], rescale=10**5)
+    assert sum(encoded) < noise.size / 10
+    noise[:, 1000:] = 0  # As large, but it packs into less than the limit.
+    writer.add_image("x", noise)
+    assert picture("log", "x").shape == (4000, 250, 3)
+
+
+def test_each_caption_is_under_its_own_image(writer):
+    def cells(captions):
+        writer.add_images("x", np.broadcast_to(np.eye(3)[:2, :, None, None], (2, 3, 40, 40)), captions=captions)
+        return picture("log", "x")[:, :40], picture("log", "x")[:, -40:]
+
+    red, green = cells(["7", ""])
+    assert (red[:40] == (255, 0, 0)).all() and (green[:40] == (0, 255, 0)).all()
+    assert red[40:].min() < 128 and green[40:].min() == 255
+    assert np.array_equal(cells(nn.Variable.from_numpy_array(np.float32([[7], [8]])))[0], red)
+    for captions in (["one"], "ab"):
+        with pytest.raises(ValueError, match=r"'x'.*for 2 images; expected a list with one caption each"):
+            cells(captions)
+
+
+def test_long_captions_enlarge_small_images_and_wrap(writer):
+    writer.add_images("x", np.zeros((1, 1, 28, 28)), captions=["a long caption " * 1000])
+    drawn = picture("log", "x")
+    assert drawn.shape[:2] == (140 + 2 + 4 * lettering.LINE, 140) and not drawn[:140].any()
+
+
+def test_a_character_that_no_font_has_gets_one_warning(writer, warned, monkeypatch):
+    monkeypatch.setattr(lettering, "_SYSTEM_FONTS", ["missing.ttf"])
+    for caption in ("cat", "猫", "犬\udc83"):
+        writer.add_images("x", np.zeros((1, 1, 9, 9)), captions=[caption])
+    (warning,) = warned()
+    assert "'猫'" in warning and "Noto Sans CJK" in warning
 
 
 @pytest.mark.parametrize("layout", ["HWC", "CHW", "WHC", "chw"])

@@ -1,5 +1,6 @@
 """Text, audio, PR curves, hparams, embeddings, meshes and layouts."""
 
+import inspect
 import io
 import re
 import wave
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import nnabla as nn
 import numpy as np
+import pandas
 import pytest
 from google.protobuf import text_format
 from support import decode, last, logged, scalars, text
@@ -15,7 +17,7 @@ from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin
 from tensorboard.plugins.projector.projector_config_pb2 import ProjectorConfig
 from tensorboard.util.tensor_util import make_ndarray
 
-from nnabla_tensorboard import SummaryWriter
+from nnabla_tensorboard import SlackReport, SummaryWriter
 
 
 @pytest.fixture
@@ -97,6 +99,14 @@ def test_embeddings_accumulate_and_only_several_columns_have_a_header(writer):
         writer.add_embedding(np.eye(2), ["a"])
 
 
+def test_a_data_frame_gives_labels_and_their_header(writer):
+    frame = pandas.DataFrame({"digit": [7, 8], "score": [0.5, 1.0]}, index=[5, 3])
+    for metadata in (frame, frame[["digit"]], frame["digit"]):
+        writer.add_embedding(np.eye(2), metadata)
+    labels = [Path("log", entry.metadata_path).read_text() for entry in embeddings()]
+    assert labels == ["digit\tscore\n7\t0.5\n8\t1.0\n", "7\n8\n", "7\n8\n"]
+
+
 def test_a_sprite_shrinks_to_the_projectors_limit(writer, monkeypatch):
     monkeypatch.setattr("nnabla_tensorboard._summaries.embedding.MAX_SPRITE_PIXELS", 30)
     writer.add_embedding(np.eye(9), label_img=np.ones((9, 1, 64, 64)))
@@ -117,3 +127,20 @@ def test_charts_accumulate_and_match_their_tags_exactly(writer):
     one, two = Layout.FromString(last("log", "custom_scalars__config__").tensor.string_val[0]).category[0].chart
     assert [bool(re.match(one.multiline.tag[0], tag)) for tag in ("f(x)", "f(x)2", "fx")] == [True, False, False]
     assert two.margin.series[0].upper == "c"
+
+
+def test_the_directory_has_pytorchs_names_too():
+    for writer in (SummaryWriter(Path("log")), SummaryWriter(log_dir="log")):
+        assert writer.log_dir == writer.get_logdir() == writer.logdir == "log"
+    default = SummaryWriter(comment="-trial")
+    assert default.log_dir.endswith("-trial") and Path(default.get_logdir()).parent == Path("runs")
+
+
+METHODS = [getattr(SummaryWriter, name) for name in dir(SummaryWriter) if name.startswith(("add_", "export_"))]
+
+
+@pytest.mark.parametrize("method", [*METHODS, SlackReport.post], ids=lambda method: method.__name__)
+def test_help_explains_each_argument_and_gives_it_a_type(method):
+    arguments = inspect.getdoc(method).partition("Args:")[2]
+    for name, parameter in list(inspect.signature(method).parameters.items())[1:]:
+        assert re.search(rf"\b{name}[,:]", arguments) and parameter.annotation != "Any", name

@@ -1,0 +1,51 @@
+"""Class numbers and names, as confusion matrices and masks take them."""
+
+from __future__ import annotations
+
+from typing import Any, Iterable, Mapping, Sequence, Union
+
+import numpy as np
+
+MAX_CLASSES = 100_000
+IGNORED = 255  # Segmentation data sets mark unlabelled pixels so. NNabla's losses skip negative labels.
+
+ClassNames = Union[Sequence[str], Mapping[int, str], np.ndarray]
+
+
+def read_names(tag: str, class_names: Any) -> dict[int, str]:
+    if class_names is None:
+        return {}
+    if isinstance(class_names, Mapping):
+        if all(isinstance(number, (int, np.integer)) for number in class_names):
+            return {int(number): str(name) for number, name in class_names.items() if number >= 0}
+    elif isinstance(class_names, Iterable) and not isinstance(class_names, (str, set)):
+        return dict(enumerate(map(str, class_names)))
+    raise TypeError(
+        f"{tag!r}: got class_names={class_names!r:.60}; expected a list of names, or a dict of numbers and names"
+    )
+
+
+def is_whole(array: np.ndarray) -> bool:
+    """NNabla keeps class numbers in floats. NaN and infinity are left for the caller."""
+    return array.dtype.kind != "f" or bool(((np.floor(array) == array) | np.isnan(array)).all())
+
+
+def to_numbers(tag: str, what: str, array: np.ndarray, accepted: str) -> np.ndarray:
+    """`array` as integers, with -1 for NaN and infinity."""
+    if array.dtype.kind == "f":
+        array = np.where(np.isfinite(array), array, -1)
+    if not is_whole(array) or int(array.max()) >= MAX_CLASSES:
+        raise ValueError(
+            f"{tag!r}: got {what} of shape {array.shape} from {array.min():g} to {array.max():g}; "
+            f"expected whole class numbers under {MAX_CLASSES:,}{accepted}"
+        )
+    return np.maximum(array, -1).astype(np.int32) if array.dtype.kind in "fi" else array.astype(np.int32)
+
+
+def best(scores: np.ndarray, axis: int) -> np.ndarray:
+    """The class with the highest score, or NaN where a score is NaN, which would else pass for the highest."""
+    return np.where(np.isnan(scores).any(axis), np.nan, scores.argmax(axis))
+
+
+def label(number: int, names: Mapping[int, str]) -> str:
+    return names.get(number, str(number))

@@ -1,0 +1,84 @@
+"""Counts which classes are taken for which."""
+
+from __future__ import annotations
+
+from typing import Mapping, NamedTuple
+
+import numpy as np
+
+from .._support.notices import Notices
+from . import classes
+
+
+class Confusion(NamedTuple):
+    """Only the pairs that occur, since 20,000 classes have 400 million."""
+
+    classes: int
+    true: np.ndarray
+    predicted: np.ndarray
+    counts: np.ndarray
+    ignored: int
+
+
+def count(
+    tag: str, labels: np.ndarray, predictions: np.ndarray, names: Mapping[int, str], notices: Notices
+) -> Confusion | None:
+    """None when there is nothing to count."""
+    if not labels.size and not predictions.size:
+        notices.warn_once((tag, "empty"), f"{tag!r}: there are no labels; skipped.")
+        return None
+    if _is_one_hot(labels) and labels.shape == predictions.shape:
+        labels = labels.argmax(1)
+    predictions, scored = _predicted_classes(tag, labels, predictions)
+    true = classes.to_numbers(tag, "labels", labels, ", or one-hot rows").ravel()
+    predicted = classes.to_numbers(tag, "predictions", predictions, ", or a score for each class").ravel()
+    if names and scored > max(names) + 1:
+        raise ValueError(f"{tag!r}: got scores for {scored} classes and {len(names)} class_names; expected one each")
+    named = max((number for number in names if number != classes.IGNORED or len(names) > number), default=-1) + 1
+    size = max(named, scored) or int(max(true[true != classes.IGNORED].max(initial=0), predicted.max())) + 1
+    if size < classes.IGNORED:
+        true[true == classes.IGNORED] = -1
+    elif not (named or scored):
+        size = max(size, int(true.max()) + 1)
+    highest = max(true.max(), predicted[true >= 0].max(initial=0))
+    if highest >= size or size > classes.MAX_CLASSES:
+        source = "class_names" if named >= scored else "scores"
+        raise ValueError(
+            f"{tag!r}: got the class {highest}, and {source} for {size:,} classes; "
+            f"expected classes from 0 to {min(size, classes.MAX_CLASSES) - 1:,}"
+        )
+    kept = (true >= 0) & (predicted >= 0)
+    if not kept.any() or not np.isfinite(labels).all() or (predicted[true >= 0] < 0).any():
+        notices.warn_once(
+            (tag, "left out"),
+            f"{tag!r}: only {kept.sum():,} of {kept.size:,} examples are counted. The others are NaN or ignored.",
+        )
+    if not kept.any():
+        return None
+    pairs, counts = np.unique(true[kept].astype(np.int64) * size + predicted[kept], return_counts=True)
+    return Confusion(size, pairs // size, pairs % size, counts, int((~kept).sum()))
+
+
+def _is_one_hot(labels: np.ndarray) -> bool:
+    rows = labels.ndim == 2 and labels.shape[1] > 1
+    return bool(rows and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all())
+
+
+def _predicted_classes(tag: str, labels: np.ndarray, predictions: np.ndarray) -> tuple[np.ndarray, int]:
+    """One class per label, and for how many classes there were scores, or else 0."""
+    wanted = labels.squeeze().shape
+    if predictions.squeeze().shape == wanted or (predictions.size == labels.size and predictions.ndim == 1):
+        binary = not ((labels > 1) & (labels != classes.IGNORED)).any()
+        if binary and not classes.is_whole(predictions) and not ((predictions < 0) | (predictions > 1)).any():
+            return np.round(predictions), 2  # A sigmoid's output.
+        return predictions, 0
+    # As in NNabla's losses, the labels may have length 1 where the scores have their classes.
+    shape = predictions.shape
+    axes = [axis for axis in dict.fromkeys((1, len(shape) - 1)) if 0 <= axis < len(shape) and shape[axis]]
+    for axis in sorted(axes, key=lambda axis: labels.ndim == len(shape) and labels.shape[axis] != 1):
+        if tuple(size for other, size in enumerate(shape) if other != axis and size != 1) == wanted:
+            return classes.best(predictions, axis), shape[axis]
+    raise ValueError(
+        f"{tag!r}: got labels of shape {labels.shape} and predictions of shape {shape}; expected one class per label, "
+        "or scores with one more axis for the classes, as in labels (N,) and scores (N, classes)"
+    )
