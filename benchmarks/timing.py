@@ -3,20 +3,38 @@
 from __future__ import annotations
 
 import gc
-import statistics
 import tempfile
 import time
 import tracemalloc
 from pathlib import Path
-from typing import Callable
+from typing import Callable, NamedTuple
+
+import numpy as np
 
 Work = Callable[[str], object]  # Gets an empty directory.
 
 
+class Timing(NamedTuple):
+    """In seconds. A best time would hide code that has two speeds."""
+
+    median: float
+    slow: float  # Where the slowest tenth begins.
+
+    def show(self, unit: Callable[[float], str] | None = None) -> str:
+        """The median, and the slowest tenth too if it takes a fifth longer."""
+        median, slow = map(unit or duration, self)
+        return f"{median} (slowest tenth {slow})" if self.slow > 1.2 * self.median else median
+
+
+def timings(*contenders: Work, rounds: int = 11) -> list[Timing]:
+    """They take turns, so that a slow spell of the machine falls on all."""
+    seconds = [[once(work) for work in contenders] for _ in range(1 + rounds)][1:]  # The first round is a warm-up.
+    return [Timing(*np.quantile(column, [0.5, 0.9]).tolist()) for column in zip(*seconds)]
+
+
 def race(*contenders: Work, rounds: int = 7) -> list[float]:
-    """Each one's median seconds. They take turns, so that a slow spell of the machine falls on all."""
-    seconds = [[once(work) for work in contenders] for _ in range(1 + rounds)]
-    return [statistics.median(column) for column in zip(*seconds[1:])]  # The first round is a warm-up.
+    """Each one's median seconds."""
+    return [timing.median for timing in timings(*contenders, rounds=rounds)]
 
 
 def once(work: Work) -> float:
