@@ -49,7 +49,7 @@ def _sample(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     size, examples = pixels.shape[1], np.full(16**3, -1)
     examples[_pack(pixels, 4)] = np.arange(size)
     # The same places in every frame, so that a still background does not flicker.
-    scattered = (_SAMPLE[: size] * size).astype(np.intp)
+    scattered = (_SAMPLE[:size] * size).astype(np.intp)
     places = np.append(scattered, examples[examples >= 0])
     colours = pixels.take(places, axis=1).astype(np.float64)
     smooth = np.abs(colours - pixels.take(places - 2, axis=1)).max(axis=0) <= 2
