@@ -85,8 +85,8 @@ def _find_boxes(pixels: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.
     spans = [map(slice, place[start].tolist(), place[end].tolist()) for place, start, end in zip(places, starts, ends)]
     for box, span in enumerate(zip(*spans)):
         table[span] = box
-    entries = sum((place * stride).take(levels) for place, stride, levels in zip(places, table.strides, pixels))
-    return table.take(entries).astype(np.intp)
+    red, green, blue = ((place * step).take(levels) for place, step, levels in zip(places, table.strides, pixels))
+    return table.take(red + green + blue).astype(np.intp)
 
 
 def _nearest(pixels: np.ndarray, palette: np.ndarray) -> np.ndarray:

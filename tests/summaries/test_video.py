@@ -75,3 +75,17 @@ def test_tiny_frames(shape):
 def test_grey_stays_grey_and_alpha_is_dropped(channels):
     frames = np.random.default_rng(0).integers(256, size=(2, 8, 9, channels))
     assert (shown(frames) == frames[..., : 3 if channels == 4 else 1]).all()
+
+
+@pytest.mark.parametrize("shape", [(1, 2, 3, 1, 70_000), (4, 2, 3, 40_000, 1), (1, 2, 3, 20_000, 20_000)])
+def test_frames_past_the_limit_are_refused(shape):
+    with pytest.raises(ValueError, match=r"'video'.* limit is"):
+        SummaryWriter("log").add_video("video", np.broadcast_to(np.uint8(0), shape))
+
+
+def test_clipping_is_told_once(warned):
+    writer = SummaryWriter("log")
+    for step in range(2):
+        writer.add_video("video", np.linspace(-1, 1, 96).reshape(1, 2, 3, 4, 4), step)
+    (warning,) = warned()
+    assert "clipped" in warning
