@@ -1,5 +1,6 @@
 # Each target does its own set-up. uv finds or fetches the Python 3.10 that NNabla needs.
 BIN := .venv/bin
+BIOME := .tools/node_modules/.bin/biome
 UV := $(if $(shell command -v uv),uv,.tools/bin/uv)
 
 .PHONY: mnist test lint bench screenshots
@@ -11,10 +12,11 @@ mnist: .venv/has-examples
 test: .venv/has-dev
 	$(BIN)/python -m pytest --numprocesses auto --dist loadfile $(ARGS)
 
-lint: .venv/has-dev
+lint: .venv/has-dev $(BIOME)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIOME) check --error-on-warnings
 
 bench: .venv/has-dev
 	$(BIN)/python benchmarks/run.py $(ARGS)
@@ -33,3 +35,7 @@ screenshots: .venv/has-dev
 .tools/bin/uv:
 	cd / && python3 -m venv "$(CURDIR)/.tools"
 	.tools/bin/python -m pip install --quiet uv
+
+# It lints the tab's JavaScript and CSS. Only this needs npm.
+$(BIOME):
+	npm install --silent --prefix .tools --no-save --no-package-lock @biomejs/biome@2.6.11

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import shutil
+import urllib.parse
 
 from playwright.sync_api import sync_playwright
 
@@ -29,6 +30,15 @@ class Pages:
         self.page.goto("about:blank")
         self.page.goto(f"{self.url}/#{name}")
         self.page.locator(f"{ready} >> visible=true").first.wait_for()
+
+    def tab(self, **choices):
+        """The NNabla tab's frame, once it has drawn. `choices` go into the address."""
+        query = urllib.parse.urlencode({f"p.nnabla.{name}": value for name, value in choices.items()})
+        self.page.goto("about:blank")
+        self.page.goto(f"{self.url}/?{query}#nnabla")
+        frame = self.page.frame_locator("iframe[src*=nnabla]")
+        frame.locator("main, .error:not(:empty)").locator("visible=true").first.wait_for()
+        return frame
 
     def graph(self, run, tag=None):
         self.open("graphs", "tf-graph-scene g.node")

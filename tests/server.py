@@ -50,12 +50,12 @@ class TensorBoard:
 
 
 @contextlib.contextmanager
-def tensorboard(logdir, loader="rust"):
+def tensorboard(logdir, loader="rust", *flags):
     """Yields once the loader has read all that is in `logdir`."""
     rust = loader == "rust"
     command = [sys.executable, "-m", "tensorboard.main", "--logdir", str(logdir), "--host", "127.0.0.1", "--port", "0"]
     command += ["--load_fast", str(rust).lower(), "--verbosity", "0"]
-    command += ["--samples_per_plugin", "scalars=100000,images=100"]
+    command += ["--samples_per_plugin", "scalars=100000,images=100", *flags]
     with tempfile.TemporaryDirectory() as folder, open(Path(folder, "log"), "wb") as log:
         process = subprocess.Popen(command, stdout=log, stderr=log)
 
@@ -65,7 +65,7 @@ def tensorboard(logdir, loader="rust"):
             return re.search(pattern, text)
 
         try:
-            url = wait_for(lambda: said(r"(http://127\.0\.0\.1:\d+)/ \(Press"))[1]
+            url = wait_for(lambda: said(r"(http://127\.0\.0\.1:\d+\S*)/ \(Press"))[1]
             wait_for(lambda: said("Finished load cycle" if rust else "TensorBoard done reloading"))
             yield TensorBoard(url)
         finally:

@@ -22,6 +22,8 @@ class Loader(TBLoader):
 
     def load(self, context: TBContext) -> TBPlugin:
         """Make the plugin."""
+        from . import root_run_metrics
         from .plugin import Plugin
 
+        root_run_metrics.mend()
         return Plugin(context)

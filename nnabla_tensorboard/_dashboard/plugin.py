@@ -1,16 +1,23 @@
-"""The tab's routes."""
+"""The tab's routes. They keep no state: the page asks again when a run's version changes."""
 
 from __future__ import annotations
 
+import dataclasses
+import json
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from tensorboard.backend.http_util import Respond
 from tensorboard.plugins.base_plugin import FrontendMetadata, TBContext, TBPlugin
 from werkzeug.wrappers import Request, Response
 
+from .._summaries import layer_records
 from .._summaries.record import PLUGIN
+from .layers import Layer, join
+from .logs import Logs
+from .loss import likeliest_first
+from .measures import blocks
 
 _STATIC = Path(__file__).with_name("static")
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css"}
@@ -35,8 +42,101 @@ class Plugin(TBPlugin):
     def get_plugin_apps(self) -> dict[str, Any]:
         """A WSGI application for each route."""
         files = [path for path in _STATIC.iterdir() if path.suffix in _MEDIA_TYPES]
-        return {f"/static/{path.name}": Request.application(partial(_file, path)) for path in files}
+        routes = {f"/static/{path.name}": partial(_file, path) for path in files}
+        for name, route in _ROUTES.items():
+            routes[f"/{name}"] = partial(self._answer, route)
+        return {path: Request.application(answer) for path, answer in routes.items()}
+
+    def _answer(self, route: Callable[[Logs, Request], Response], request: Request) -> Response:
+        return route(Logs(self._context, request.environ), request)
 
 
 def _file(path: Path, request: Request) -> Response:
     return Respond(request, path.read_bytes(), _MEDIA_TYPES[path.suffix])
+
+
+def _json(request: Request, content: Any) -> Response:
+    return Respond(request, content, "application/json")  # NaN and the infinities become strings.
+
+
+def _runs(logs: Logs, request: Request) -> Response:
+    """`findings` is null for a run that nothing checked."""
+    findings, runs = logs.findings(), []
+    for name, notes in sorted(logs.runs().items()):
+        times = [note.max_wall_time for note in notes.values() if note.plugin_content == layer_records.LABEL]
+        runs.append(
+            {
+                "name": name,
+                "version": repr(sorted((tag, note.max_step, note.max_wall_time) for tag, note in notes.items())),
+                "recorded": max(times, default=None),
+                "findings": list(map(dataclasses.asdict, findings[name])) if name in findings else None,
+            }
+        )
+    return _json(request, runs)
+
+
+def _layers(logs: Logs, request: Request) -> Response:
+    """A little-endian uint32 length, that much JSON, and then the values of each of its `blocks` as float32."""
+    run = request.args["run"]
+    tracks = [logs.track(run, tag) for tag in logs.record_tags(run)]
+    layers = join(tracks)
+    found = blocks(tracks, layers)
+    header = {
+        "layers": list(map(_describe, layers)),
+        "tracks": [{"steps": track.steps, "wallTimes": track.wall_times} for track in tracks],
+        "blocks": [
+            {"measure": each.measure, "track": tracks.index(each.track), "layers": each.layers} for each in found
+        ],
+    }
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 4)  # A Float32Array must be aligned.
+    parts = [len(text).to_bytes(4, "little"), text, *(each.values.tobytes() for each in found)]
+    return Respond(request, b"".join(parts), "application/octet-stream")
+
+
+def _describe(layer: Layer) -> dict[str, Any]:
+    parameters = []
+    if layer.parameters:
+        track, rows = layer.parameters
+        for row in rows:
+            parameters.append(
+                {"name": track.rows[row].name, "shape": track.rows[row].shape, "frozen": track.is_frozen(row)}
+            )
+    name, op, shape, reads, picture = layer.description
+    return {"name": name, "op": op, "shape": shape, "reads": reads, "picture": picture, "parameters": parameters}
+
+
+def _setup(logs: Logs, request: Request) -> Response:
+    return _json(request, {"setup": logs.setup(request.args["run"])})
+
+
+def _series(logs: Logs, request: Request) -> Response:
+    """The run's scalar tags, and the points of `tag`. With no such tag, those of the likeliest loss."""
+    run, tag = request.args["run"], request.args.get("tag")
+    monitors = [each[: -len(layer_records.TAG_ENDING)] for each in logs.record_tags(run)]
+    own, ours = likeliest_first(logs.scalar_tags(run), monitors)
+    if tag not in own + ours:
+        tag = own[0] if own else None
+    points = [] if tag is None else logs.scalars(run, tag)
+    columns = {"steps": "step", "values": "value", "wallTimes": "wall_time"}
+    series = {name: [getattr(point, field) for point in points] for name, field in columns.items()}
+    return _json(request, {"own": own, "ours": ours, "tag": tag, **series})
+
+
+def _pictures(logs: Logs, request: Request) -> Response:
+    pictures = logs.pictures(request.args["run"], request.args["tag"])
+    return _json(request, [{"step": step, "key": key} for step, key in pictures])
+
+
+def _picture(logs: Logs, request: Request) -> Response:
+    return Respond(request, logs.picture(request.args["key"]), "image/png")
+
+
+_ROUTES = {
+    "runs": _runs,
+    "layers": _layers,
+    "setup": _setup,
+    "series": _series,
+    "pictures": _pictures,
+    "picture": _picture,
+}

@@ -1,0 +1,37 @@
+// What the user has chosen. It lives in the address too, so that a link or a refresh shows the same.
+
+import { readAddress, writeAddress } from "./frame.js";
+
+const DEFAULTS = {
+  run: null,
+  compare: null, // A second run.
+  measure: null,
+  series: "", // The tag of the curve above the heat map.
+  layer: null,
+  step: null,
+  from: null, // With `to`, the steps that are zoomed in on.
+  to: null,
+  search: "",
+  sort: "", // A column's key, with a "-" before it for descending order.
+  side: "layers", // Or "setup".
+};
+const NUMBERS = ["step", "from", "to"];
+const ADDRESS_DELAY_MS = 150; // Browsers limit how often a page may change its address.
+
+export function initialChoices() {
+  const choices = { ...DEFAULTS };
+  for (const [name, text] of readAddress()) {
+    if (NUMBERS.includes(name))
+      choices[name] = Number.isFinite(Number.parseFloat(text)) ? Number.parseFloat(text) : null;
+    else if (Object.hasOwn(DEFAULTS, name)) choices[name] = text;
+  }
+  return choices;
+}
+
+let timer;
+
+export function rememberChoices(choices) {
+  const entries = Object.entries(choices).map(([name, value]) => [name, value === DEFAULTS[name] ? null : value]);
+  clearTimeout(timer);
+  timer = setTimeout(() => writeAddress(entries), ADDRESS_DELAY_MS);
+}

@@ -1,0 +1,86 @@
+// Whether a run is healthy, in words.
+
+import { changeDetector, html, replace } from "./dom.js";
+import * as format from "./format.js";
+import { EVIDENCE } from "./measures.js";
+
+export function verdict({ findings }) {
+  if (findings === null) return "not checked";
+  return findings.length ? format.plural(findings.length, "finding") : "no findings";
+}
+
+/** The choices that show a finding: its layer, its step, and the measure in which it is seen. */
+export function evidence(finding, network) {
+  const keys = (EVIDENCE.get(finding.kind) ?? []).filter((key) => network.values.has(key));
+  const layer = finding.layer === null ? undefined : network.locate(finding.layer, keys[0]);
+  return { layer: layer?.name ?? null, step: finding.step, ...(keys.length ? { measure: keys[0] } : {}) };
+}
+
+export class Findings {
+  constructor(order, choose) {
+    Object.assign(this, { order, choose, changed: changeDetector() });
+    this.element = html("section", { class: "findings" });
+  }
+
+  update({ runs }) {
+    const run = runs[this.order];
+    if (!run || !this.changed(run.name, run.version, run.loss.tag, run.loss.values.every(Number.isFinite), runs.length))
+      return;
+    const cards = (run.findings ?? []).map((finding) => {
+      const title = finding.kind.replace("non_finite", "NaN or infinity").replaceAll("_", " ");
+      const place = `step ${format.whole(finding.step)}${finding.layer === null ? "" : `, ${finding.layer}`}`;
+      return this.card(title, place, finding.message, finding.advice, evidence(finding, run.network));
+    });
+    if (!cards.length) cards.push(...this.nonFinite(run));
+    const state = cards.length ? "bad" : run.findings ? "good" : "unknown";
+    const explanation = run.findings ? "watch() has found nothing wrong." : "Only watch() looks for faults.";
+    this.element.ariaLabel = `Findings of ${run.name}`;
+    replace(
+      this.element,
+      html(
+        "h2",
+        {},
+        runs.length > 1 && html("span", { class: `run-name run-${this.order}` }, run.name),
+        html("span", { class: `verdict ${state}` }, verdict(run)),
+        !run.findings?.length && html("span", { class: "muted" }, explanation),
+      ),
+      cards.length > 0 && html("div", { class: "cards" }, cards),
+    );
+  }
+
+  /** Even with no rule to say why, a NaN must not wait for the user to pick the right measure. */
+  nonFinite({ network, loss, findings }) {
+    // The rules know the harmless ones inside a network, such as an attention mask's.
+    const first = findings === null && network.firstNonFinite();
+    if (first) {
+      const { step, layer, measureKey: measure } = first;
+      const text = "These are the first records with a value that is not finite.";
+      return [
+        this.card("NaN or infinity", `step ${format.whole(step)}, ${layer.name}`, text, "", {
+          step,
+          layer: layer.name,
+          measure,
+        }),
+      ];
+    }
+    const index = loss.values.findIndex((value) => !Number.isFinite(value));
+    if (index < 0) return [];
+    const text = `${loss.tag} is ${format.number(loss.values[index])}.`;
+    return [
+      this.card("NaN or infinity", `step ${format.whole(loss.ownSteps[index])}`, text, "", { step: loss.steps[index] }),
+    ];
+  }
+
+  card(title, place, message, advice, choices) {
+    return html(
+      "button",
+      {
+        class: "finding",
+        onclick: () => this.choose({ search: "", from: null, to: null, side: "layers", ...choices }),
+      },
+      html("span", {}, html("strong", {}, title), " ", html("span", { class: "muted" }, place)),
+      html("span", {}, message),
+      advice ? html("span", { class: "advice" }, advice) : null,
+    );
+  }
+}

@@ -1,0 +1,207 @@
+// One run's layers by steps, under its loss.
+
+import { lineChart, stepAxis, stepMark, valueScale, xOf } from "./chart.js";
+import { changeDetector, html, replace, svg } from "./dom.js";
+import * as format from "./format.js";
+import { matching } from "./network.js";
+import { Raster } from "./raster.js";
+import { rowLabels } from "./row_labels.js";
+import { indexAt } from "./series.js";
+import { hideTooltip, showTooltip } from "./tooltip.js";
+
+const [TITLE, LOSS, GAP, AXIS, RIGHT] = [18, 62, 8, 18, 14];
+const SHARED_LINE = 3; // Pixels.
+const DRAG = 5; // Pixels that make a drag of a click.
+const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+
+export class HeatMap {
+  /** `order` is 0 for the run, and 1 for the one that it is compared with. */
+  constructor(order, choose) {
+    Object.assign(this, { order, choose, changed: changeDetector(), dragStart: null });
+    this.canvas = html("canvas", { class: "missing" });
+    [this.drawing, this.marks] = [svg("g"), svg("g")];
+    this.band = svg("rect", { class: "band" });
+    this.note = html("p", { class: "note" });
+    this.element = html(
+      "div",
+      {
+        class: "heat-map",
+        role: "application",
+        tabindex: 0,
+        onpointerdown: (event) => this.press(event),
+        onpointermove: (event) => this.hover(event),
+        onpointerup: (event) => this.release(event),
+        onpointerleave: hideTooltip,
+        onkeydown: (event) => this.key(event),
+      },
+      this.canvas,
+      svg("svg", {}, this.drawing, this.marks, this.band),
+      this.note,
+    );
+    new ResizeObserver(() => this.view && this.update(this.view)).observe(this.element);
+  }
+
+  update(view) {
+    this.view = view;
+    this.run = view.runs[this.order];
+    const { clientWidth: width, clientHeight: height } = this.element;
+    if (!this.run || !width) return;
+    const { measure, domain, choices } = view;
+    if (this.changed(view.runs, measure, ...domain, choices.search, width, height)) this.draw(width, height);
+    this.mark();
+  }
+
+  draw(width, height) {
+    const { measure, domain, choices, runs, scales } = this.view;
+    const { network, loss, name } = this.run;
+    const left = Math.round(clamp(width * 0.26, 90, 170));
+    this.lossBox = { left, top: TITLE, width: Math.max(1, width - left - RIGHT), height: LOSS };
+    const top = TITLE + LOSS + GAP;
+    this.box = { ...this.lossBox, top, height: Math.max(1, height - top - AXIS) };
+    const found = matching(network.layers, choices.search);
+    this.rows = found.flatMap((layer) => layer.series.get(measure.key) ?? []);
+
+    // Layers that must share a line get a thick one, or one that stands out would be too thin to see.
+    const lines =
+      this.rows.length > this.box.height ? this.box.height / SHARED_LINE : this.box.height * devicePixelRatio;
+    const pixels = [this.box.width * devicePixelRatio, lines].map(Math.ceil);
+    this.raster = new Raster(this.rows, scales.get(measure.key), domain, ...pixels);
+    this.raster.draw(this.canvas);
+    for (const [side, size] of Object.entries(this.box)) this.canvas.style[side] = `${size}px`;
+
+    const alike = runs.map((run) => run.loss).filter((other) => other.tag === loss.tag);
+    const title = loss.tag === null ? "This run has no series of its own to show as its loss" : loss.tag;
+    replace(
+      this.drawing,
+      svg(
+        "text",
+        { class: "title", x: left, y: TITLE - 5 },
+        title,
+        loss.byClock && " (counts other steps: placed by its times)",
+      ),
+      lineChart([{ ...loss, order: this.order }], this.lossBox, domain, valueScale(alike, domain)),
+      rowLabels(
+        this.rows.map((row) => row.layer),
+        this.box,
+      ),
+      stepAxis(this.box, domain),
+      svg("text", { x: left - 22, y: height - AXIS + 14, "text-anchor": "end" }, "step"),
+    );
+    const lacking = found.length
+      ? `${measure.name} was not measured for these layers.`
+      : "No layer matches the search.";
+    this.note.textContent = this.rows.length ? "" : lacking;
+    this.element.ariaLabel = `${measure.name} of ${format.plural(this.rows.length, "layer")} in ${name}, by step`;
+  }
+
+  /** A chosen layer that lacks this measure gets a pointer to where it would be, and no frame. */
+  mark() {
+    const { box, rows, view } = this;
+    const layer = this.run.network.named.get(view.choices.layer);
+    const row = rows.filter((each) => each.layer.place < layer?.place).length;
+    const height = rows[row]?.layer === layer ? box.height / rows.length : 0;
+    const y = box.top + (row * box.height) / Math.max(1, rows.length);
+    const frame = { x: box.left, y: y - 1, width: box.width, height: height + 2 };
+    const both = { ...this.lossBox, height: box.top + box.height - TITLE };
+    replace(
+      this.marks,
+      layer && svg("path", { class: "pointer", d: `M${box.left + box.width + 2} ${y + height / 2}l8 -5v10z` }),
+      layer && height > 0 && svg("rect", { class: "row-mark", ...frame }),
+      stepMark(view.choices.step, both, view.domain),
+    );
+  }
+
+  /** Where the pointer is: its `x` in the plots, its `step`, and over the map, the `cell`. */
+  locate({ clientX, clientY }) {
+    const { box, raster, view } = this;
+    const corner = this.element.getBoundingClientRect();
+    const [x, y] = [clientX - corner.left - box.left, clientY - corner.top - box.top];
+    const pixel = (at, size, pixels) => clamp(Math.floor((at / size) * pixels), 0, pixels - 1);
+    const overMap = y >= 0 && y < box.height && this.rows.length > 0;
+    return {
+      x: clamp(x, 0, box.width),
+      step: view.domain[0] + clamp(x / box.width, 0, 1) * (view.domain[1] - view.domain[0]),
+      cell: overMap ? raster.cellAt(pixel(x, box.width, raster.width), pixel(y, box.height, raster.height)) : null,
+    };
+  }
+
+  press(event) {
+    if (event.button !== 0) return;
+    this.dragStart = this.locate(event);
+    this.element.setPointerCapture(event.pointerId);
+  }
+
+  hover(event) {
+    const { x, step, cell } = this.locate(event);
+    const { box, dragStart } = this;
+    if (dragStart) {
+      const band = {
+        x: box.left + Math.min(x, dragStart.x),
+        y: TITLE,
+        width: Math.abs(x - dragStart.x),
+        height: box.top + box.height - TITLE,
+      };
+      for (const [name, value] of Object.entries(band)) this.band.setAttribute(name, value);
+    }
+    if (cell) this.tell(event, cell.series, cell.index);
+    else if (this.run.loss.steps.length) showTooltip(event, this.run.name, this.lossLine(step));
+    else hideTooltip();
+  }
+
+  release(event) {
+    const [start, { x, step, cell }] = [this.dragStart, this.locate(event)];
+    if (!start) return;
+    this.dragStart = null;
+    this.band.setAttribute("width", 0);
+    if (Math.abs(x - start.x) >= DRAG) {
+      this.choose({ from: Math.floor(Math.min(step, start.step)), to: Math.ceil(Math.max(step, start.step)) });
+    } else if (cell) {
+      this.choose({ layer: cell.series.layer.name, step: cell.series.track.steps[cell.index] ?? null });
+    } else {
+      this.choose({ step: Math.round(step) });
+    }
+  }
+
+  key(event) {
+    const moves = {
+      ArrowUp: [-1, 0],
+      ArrowDown: [1, 0],
+      PageUp: [-10, 0],
+      PageDown: [10, 0],
+      ArrowLeft: [0, -1],
+      ArrowRight: [0, 1],
+      Home: [0, -Infinity],
+      End: [0, Infinity],
+    };
+    const { rows, box, view } = this;
+    if (!Object.hasOwn(moves, event.key) || !rows.length || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    const [down, right] = moves[event.key];
+    const place = this.run.network.named.get(view.choices.layer)?.place ?? -1;
+    const above = rows.filter((each) => each.layer.place < place).length;
+    const between = rows[above]?.layer.place !== place;
+    const row = clamp(above + down - (between && down > 0 ? 1 : 0), 0, rows.length - 1);
+    const { steps } = rows[row].track;
+    const index = clamp(indexAt(steps, view.choices.step ?? Infinity) + right, 0, steps.length - 1);
+    this.choose({ layer: rows[row].layer.name, step: steps[index] });
+    const corner = this.element.getBoundingClientRect();
+    const clientX = corner.left + clamp(xOf(steps[index], box, view.domain), box.left, box.left + box.width);
+    this.tell({ clientX, clientY: corner.top + box.top + ((row + 1) * box.height) / rows.length }, rows[row], index);
+  }
+
+  tell(point, series, index) {
+    const { measure } = this.view;
+    const step = series.track.steps[index];
+    const value = [measure.name, format.measured(measure, series.value(index), 6)];
+    const lines = step === undefined ? [value] : [["Step", format.whole(step)], value, ...this.lossLine(step)];
+    showTooltip(point, series.layer.name, lines);
+  }
+
+  /** The loss's nearest point. */
+  lossLine(step) {
+    const { tag, steps, ownSteps, values } = this.run.loss;
+    const before = indexAt(steps, step);
+    const index = before < 0 || steps[before + 1] - step < step - steps[before] ? before + 1 : before;
+    return steps.length ? [[`${tag} at ${format.whole(ownSteps[index])}`, format.number(values[index], 6)]] : [];
+  }
+}

@@ -1,0 +1,65 @@
+// What can be shown of a layer. The keys are those of measures.py. A share is on a linear scale, the rest on a log one.
+
+export const MEASURES = [
+  {
+    key: "gradient_norm",
+    name: "Gradient norm",
+    short: "Grad",
+    meaning: "The L2 norm of the gradient of the layer's parameters",
+  },
+  {
+    key: "update_ratio",
+    name: "Update ratio",
+    short: "Update",
+    meaning: "The size of one step's change to the layer's parameters, over their own size",
+  },
+  {
+    key: "spread",
+    name: "Activation spread",
+    short: "Spread",
+    meaning: "The standard deviation of the layer's output",
+  },
+  {
+    key: "dead",
+    name: "Dead share",
+    short: "Dead",
+    meaning: "The share of the layer's units that stay at zero",
+    share: true,
+  },
+  {
+    key: "saturated",
+    name: "Saturated share",
+    short: "Sat.",
+    meaning: "The share of the layer's units that stay where its function is flat",
+    share: true,
+  },
+  {
+    key: "output_gradient",
+    name: "Output gradient",
+    short: "Out grad",
+    meaning: "The L2 norm of the gradient that reaches the layer's output",
+    minor: true,
+  },
+  {
+    key: "weight_spread",
+    name: "Weight spread",
+    short: "Weights",
+    meaning: "The standard deviation of the layer's largest parameter",
+    minor: true,
+  },
+];
+
+/** For a kind of finding, the measures that show it, the best first. */
+export const EVIDENCE = new Map([
+  ["non_finite", ["spread", "gradient_norm"]],
+  ["learning_rate_too_high", ["update_ratio"]],
+  ["learning_rate_too_low", ["update_ratio"]],
+  ["vanishing_gradients", ["gradient_norm", "output_gradient"]],
+  ["exploding_gradients", ["gradient_norm", "output_gradient"]],
+  ["dead_units", ["dead"]],
+  ["saturated_units", ["saturated"]],
+  ["not_trained", ["update_ratio"]],
+  ["stale_gradients", ["gradient_norm"]],
+  ["input_scale", ["spread"]],
+  ["constant_input", ["spread"]],
+]);

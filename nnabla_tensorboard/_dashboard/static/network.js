@@ -1,0 +1,79 @@
+// A run's layers and their measures, from the answer of the route `layers`.
+
+import { Series } from "./series.js";
+
+export class Network {
+  constructor(buffer) {
+    const length = new DataView(buffer).getUint32(0, true);
+    const { layers, tracks, blocks } = JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 4, length)));
+    this.tracks = tracks.filter((track) => track.steps.length);
+    for (const track of this.tracks) track.end = end(track.steps);
+    this.layers = layers.map((layer, place) => ({
+      ...layer,
+      place,
+      frozen: layer.parameters.length > 0 && layer.parameters.every((each) => each.frozen),
+      series: new Map(),
+    }));
+    this.named = new Map(this.layers.map((layer) => [layer.name, layer]));
+    this.values = new Map(); // For each measure, its arrays.
+    let offset = 4 + length;
+    for (const block of blocks) {
+      const track = tracks[block.track];
+      const width = track.steps.length;
+      const values = new Float32Array(buffer, offset, block.layers.length * width);
+      offset += values.byteLength;
+      this.values.set(block.measure, [...(this.values.get(block.measure) ?? []), values]);
+      block.layers.forEach((place, row) => {
+        const layer = this.layers[place];
+        layer.series.set(block.measure, new Series(layer, track, values.subarray(row * width, (row + 1) * width)));
+      });
+    }
+  }
+
+  /** The layer that a finding means by the name of a layer, of a parameter or of a scope. */
+  locate(name, measureKey) {
+    if (this.named.has(name)) return this.named.get(name);
+    const within = (other) => other === name || other.startsWith(`${name}/`);
+    const names = (layer) => [layer.name, ...layer.reads, ...layer.parameters.map((each) => each.name)];
+    const inside = this.layers.filter((layer) => names(layer).some(within));
+    // With the records of parameters alone, `fc1/affine` stands for `fc1/affine/Affine`.
+    const around = this.layers.filter((layer) => name.startsWith(`${layer.name}/`));
+    return inside.find((layer) => layer.series.has(measureKey)) ?? inside[0] ?? around.at(-1);
+  }
+
+  /** The earliest NaN or infinity, as { step, layer, measureKey }, or null. At one step, outputs come first. */
+  firstNonFinite() {
+    let first = null;
+    for (const measureKey of ["spread", "weight_spread", "output_gradient", "gradient_norm"]) {
+      // A gradient goes through the layers backwards.
+      for (const layer of measureKey.includes("gradient") ? [...this.layers].reverse() : this.layers) {
+        const series = layer.series.get(measureKey);
+        const step = series?.track.steps[firstNonFinite(series.values)];
+        if (step < (first?.step ?? Infinity)) first = { step, layer, measureKey };
+      }
+    }
+    return first;
+  }
+}
+
+function firstNonFinite(values) {
+  for (let index = 0; index < values.length; index++) if (!Number.isFinite(values[index])) return index;
+  return -1;
+}
+
+/** A value is shown from its step to the next. The last one gets as much room as the widest before it. */
+function end(steps) {
+  return steps.at(-1) + steps.reduce((widest, step, index) => Math.max(widest, step - (steps[index - 1] ?? step)), 1);
+}
+
+/** The count of the values in these layers' parameters. One that several layers read counts once. */
+export function parameterCount(layers) {
+  const shapes = new Map(layers.flatMap((layer) => layer.parameters.map((each) => [each.name, each.shape])));
+  return [...shapes.values()].reduce((sum, shape) => sum + shape.reduce((a, b) => a * b, 1), 0);
+}
+
+/** The layers whose name or function contains every word of `search`. */
+export function matching(layers, search) {
+  const words = search.toLowerCase().split(/\s+/);
+  return layers.filter((layer) => words.every((word) => `${layer.name} ${layer.op}`.toLowerCase().includes(word)));
+}

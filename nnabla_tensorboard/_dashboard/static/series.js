@@ -1,0 +1,37 @@
+// One measure of one layer, over the steps.
+
+const NOT_MEASURED = -1; // As in measures.py.
+
+/** The index of the last of the sorted `steps` that is not after `step`, or -1. */
+export function indexAt(steps, step) {
+  let [low, high] = [0, steps.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (steps[middle] <= step) low = middle + 1;
+    else high = middle;
+  }
+  return low - 1;
+}
+
+export class Series {
+  /** `track` has the `steps`, and the `end` up to which its last value is shown. */
+  constructor(layer, track, values) {
+    Object.assign(this, { layer, track, values });
+  }
+
+  /** Null if it was not measured. */
+  value(index) {
+    const value = this.values[index] ?? NOT_MEASURED;
+    return value === NOT_MEASURED ? null : value;
+  }
+
+  /** At the last record up to `step`. For a null step, the latest value that was measured. */
+  at(step) {
+    if (step === null) return this.values.findLast((value) => value !== NOT_MEASURED) ?? null;
+    return this.value(indexAt(this.track.steps, step));
+  }
+
+  curve() {
+    return { steps: this.track.steps, values: Array.from(this.values, (_, index) => this.value(index)) };
+  }
+}

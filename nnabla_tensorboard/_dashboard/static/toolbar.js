@@ -1,0 +1,74 @@
+// The choice of runs, of the measure, and of the curve above the heat map.
+
+import { changeDetector, html, replace } from "./dom.js";
+import { verdict } from "./findings.js";
+import { MEASURES } from "./measures.js";
+
+const NONE = "/"; // No run has this name.
+
+/** An attempt that a later one in the same directory replaced. */
+export function isReplaced(run) {
+  return /(^|[/\\])replaced[/\\]\d/.test(run.name);
+}
+
+class Menu {
+  constructor(label, onChoice) {
+    this.changed = changeDetector();
+    this.select = html("select", { "aria-label": label, onchange: () => onChoice(this.select.value) });
+    this.element = html("label", {}, html("span", { class: "muted" }, label), this.select);
+  }
+
+  /** `groups` are pairs of a heading, or "", and its options. An open menu is left alone unless they change. */
+  update(groups, value) {
+    if (this.changed(JSON.stringify(groups))) {
+      const filled = groups.filter(([, options]) => options.length);
+      const elements = filled.map(([label, options]) => {
+        const children = options.map(([value, text]) => html("option", { value }, text));
+        return label ? html("optgroup", { label }, children) : children;
+      });
+      replace(this.select, elements);
+    }
+    this.select.value = value;
+  }
+}
+
+export class Toolbar {
+  constructor(choose) {
+    const restart = { step: null, from: null, to: null };
+    this.run = new Menu("Run", (run) => choose({ run, ...restart }));
+    this.compare = new Menu("Compare with", (run) => choose({ compare: run === NONE ? null : run }));
+    this.series = new Menu("Curve", (series) => choose({ series }));
+    this.radios = MEASURES.map(({ key }) =>
+      html("input", { type: "radio", name: "measure", onchange: () => choose({ measure: key }) }),
+    );
+    this.labels = MEASURES.map(({ name }, index) => html("label", {}, this.radios[index], name));
+    this.measures = html("div", { class: "measures", role: "radiogroup", "aria-label": "Measure" }, this.labels);
+    this.element = html("header", {}, this.run.element, this.compare.element, this.series.element);
+  }
+
+  update({ entries, runs, measure, available, choices }) {
+    const options = (some) => some.map((run) => [run.name, run.findings ? `${run.name} (${verdict(run)})` : run.name]);
+    const current = entries.filter((run) => !isReplaced(run));
+    const groups = [
+      ["", options(current.filter((run) => run.recorded !== null))],
+      ["Without layer records", options(current.filter((run) => run.recorded === null))],
+      ["Replaced attempts", options(entries.filter(isReplaced))],
+    ];
+    this.run.update(groups, runs[0]?.name ?? choices.run);
+    this.compare.update([["", [[NONE, "nothing"]]], ...groups], runs[1]?.name ?? NONE);
+    const { own = [], ours = [], tag = null } = runs[0]?.loss ?? {};
+    const tags = (some) => some.map((each) => [each, each]);
+    this.series.update(
+      [
+        ["", tags(own)],
+        ["Of the monitors", tags(ours)],
+      ],
+      tag,
+    );
+    MEASURES.forEach((each, index) => {
+      const present = available.includes(each);
+      Object.assign(this.radios[index], { checked: each === measure, disabled: !present });
+      this.labels[index].title = present ? each.meaning : `${each.meaning}. This run did not measure it.`;
+    });
+  }
+}

@@ -1,0 +1,69 @@
+"""A tag's layer records, stacked over their steps."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Iterable, NamedTuple, Sequence
+
+import numpy as np
+
+from .._summaries.layer_records import TAG_ENDING, Description, Measures, Table
+
+
+class Record(NamedTuple):
+    step: int
+    wall_time: float
+    table: Table
+
+
+class Track:
+    """What one monitor measured. Rows may come and go between its steps, so it has every row that was ever there."""
+
+    def __init__(self, tag: str, records: Sequence[Record]) -> None:
+        self.monitor = tag[: -len(TAG_ENDING)]
+        self.steps = [record.step for record in records]
+        self.wall_times = [record.wall_time for record in records]
+        spells = [(rows, list(same)) for rows, same in itertools.groupby(records, lambda each: each.table.descriptions)]
+        latest = {row.name: row for rows, _ in spells for row in rows}
+        names = merge_orders([row.name for row in rows] for rows, _ in reversed(spells))
+        self.rows: list[Description] = [latest[name] for name in names]
+
+        shape = (len(Measures._fields), len(records), len(names))
+        self._values, self._measured = np.zeros(shape, np.float32), np.zeros(shape, bool)
+        place = {name: number for number, name in enumerate(names)}
+        start = 0
+        for rows, same in spells:
+            places = slice(None) if list(rows) == self.rows else np.array([place[row.name] for row in rows], int)
+            for column, record in enumerate(same if rows else (), start):
+                self._values[:, column, places] = record.table.values.T
+                self._measured[:, column, places] = record.table.measured.T
+            start += len(same)
+
+    def measure(self, field: str, rows: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """One of `Measures`' fields as (steps, rows): its values, with 0 for "not measured", and where it was."""
+        index = Measures._fields.index(field)
+        measured = self._measured[index].take(rows, axis=1)
+        return np.where(measured, self._values[index].take(rows, axis=1), np.float32(0)), measured
+
+    def is_frozen(self, row: int) -> bool:
+        """As it was last seen."""
+        frozen, measured = self.measure("frozen", [row])
+        return bool(frozen[measured][-1:].any())
+
+
+def merge_orders(orders: Iterable[Sequence[str]]) -> list[str]:
+    """The first order, with each name that only a later one has put after the name that it follows there."""
+    merged: list[str] = []
+    for order in orders:
+        known = set(merged)
+        if known.issuperset(order):
+            continue
+        after: dict[str | None, list[str]] = {}
+        anchor = None if known.intersection(order) or not merged else merged[-1]
+        for name in dict.fromkeys(order):
+            if name in known:
+                anchor = name
+            else:
+                after.setdefault(anchor, []).append(name)
+        merged = after.get(None, []) + [each for name in merged for each in (name, *after.get(name, ()))]
+    return merged
