@@ -18,7 +18,7 @@ import tboard
 import tensorboardX
 from matplotlib import cbook
 from PIL import Image, ImageSequence
-from timing import Work, against, bytes_written, duration, heading, once, peak_megabytes, row, timings
+from timing import Timing, Work, against, bytes_written, duration, heading, once, peak_megabytes, row, timings
 
 from nnabla_tensorboard import SummaryWriter
 from nnabla_tensorboard._summaries import video
@@ -77,12 +77,18 @@ def without_c(work: Work, directory: str) -> None:
         work(directory)
 
 
-def compare(name: str, calls: Calls, floor: Work, target: float | None, extra: str = "", rounds: int = 11) -> None:
-    contenders = through(SummaryWriter, calls), through(tensorboardX.SummaryWriter, calls), floor
-    ours, theirs, least = timings(*contenders, rounds=rounds)
-    ratio = theirs.median / ours.median
+def contenders(calls: Calls, floor: Work) -> tuple[Work, Work, Work]:
+    return through(SummaryWriter, calls), through(tensorboardX.SummaryWriter, calls), floor
+
+
+def show(name: str, times: list[Timing], target: float | None, extra: str) -> None:
+    ratio = times[1].median / times[0].median
     verdict = against(f"{target}×", ratio >= target) if target else ""
-    row(name, ours.show(), theirs.show(), least.show(), f"{ratio:.1f}×", verdict, extra)
+    row(name, *(time.show() for time in times), f"{ratio:.1f}×", verdict, extra)
+
+
+def compare(name: str, calls: Calls, floor: Work, target: float | None, extra: str = "", rounds: int = 7) -> None:
+    show(name, timings(*contenders(calls, floor), rounds=rounds), target, extra)
 
 
 def photograph() -> np.ndarray:
@@ -101,9 +107,9 @@ def pictures(rng: np.random.Generator) -> dict[str, np.ndarray]:
 
 def beside_tensorboardx(rng: np.random.Generator, normal: np.ndarray) -> None:
     heading("Beside tensorboardX", "Work", "Ours", "tensorboardX", "Floor", "Faster by", "Target", "Also")
-    ours, rust = timings(through(SummaryWriter, scalars), in_tboard)
-    extra = f"`tboard`, in Rust: {rust.show()}, or {rust.median / ours.median:.2f} of our time"
-    compare("20,000 `add_scalar`", scalars, partial(bare, 20_000, []), 20, extra)
+    *times, rust = timings(*contenders(scalars, partial(bare, 20_000, [])), in_tboard, rounds=9)
+    extra = f"`tboard`, in Rust: {rust.show()}, or {rust.median / times[0].median:.2f} of our time"
+    show("20,000 `add_scalar`", times, 20, extra)
 
     for name, array in {"normal": normal, "ReLU": np.maximum(normal, 0)}.items():
         calls = partial(histograms, [array])
@@ -119,7 +125,7 @@ def beside_tensorboardx(rng: np.random.Generator, normal: np.ndarray) -> None:
         draw = partial(images, array)
         size, theirs = (bytes_written(through(kind, draw)) for kind in (SummaryWriter, tensorboardX.SummaryWriter))
         extra = f"{size / theirs - 1:+.0%} in size ({against('at most +10%', size <= 1.1 * theirs)})"
-        compare(f"512×512 RGB float image, {name}", draw, partial(bare, 1, [array]), 2, extra, rounds=21)
+        compare(f"512×512 RGB float image, {name}", draw, partial(bare, 1, [array]), 2, extra, rounds=15)
 
     nn.clear_parameters()
     networks.resnet50()
@@ -132,8 +138,8 @@ def beside_tensorboardx(rng: np.random.Generator, normal: np.ndarray) -> None:
 
 def histogram_passes(name: str, array: np.ndarray, normal: np.ndarray, target: int) -> None:
     work = through(SummaryWriter, partial(histograms, [array]))
-    contenders = work, lambda _: normal.max(), partial(without_c, work), partial(in_fast_histogram, array)
-    ours, one_pass, in_numpy, theirs = timings(*contenders, rounds=31)
+    others = lambda _: normal.max(), partial(without_c, work), partial(in_fast_histogram, array)
+    ours, one_pass, in_numpy, theirs = timings(work, *others, rounds=21)
     passes = ours.show(lambda seconds: f"{seconds / one_pass.median:.1f}")
     verdict = against(f"at most {target}", ours.median <= target * one_pass.median)
     row(name, ours.show(), one_pass.show(), passes, verdict, in_numpy.show(), theirs.show())
