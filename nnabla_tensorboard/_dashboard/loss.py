@@ -8,7 +8,7 @@ from typing import Sequence
 _LOSS = re.compile(r"loss|cost|objective|entropy|xent|elbo|perplexity|\b(nll|mse|mae|bce|ce|l1|l2|j)\b")
 _ERROR = re.compile(r"\berr")
 _HELD_OUT = re.compile(r"\b(val|valid|validation|test|testing|eval|evaluation|dev)\b")
-_NO_RESULT = re.compile(r"\b(time|timer|elapsed|seconds|speed|lr|rate|scale|scaling|weight|epoch|memory)\b")
+_NO_RESULT = re.compile(r"\b(time|timer|elapsed|seconds|speed|lr|learning|scale|scaling|weight|memory)\b|^epoch$")
 _SCORE = re.compile(r"\b(acc|accuracy|top|psnr|ssim|iou|miou|map|auc|f1|score|reward)\b")
 
 

@@ -84,6 +84,8 @@ def test_two_monitors_of_one_name_are_not_spliced():
         ["train/total_loss", "train/loss_box", "val/loss", "loss_scale"],
         ["trainLoss", "valLoss", "lr"],
         ["cost", "accuracy", "Validation error"],
+        ["epoch_loss", "accuracy", "epoch"],
+        ["error rate", "learning rate", "accuracy"],
         ["NLL", "err"],
         ["Training error", "Test error", "Training time"],
         ["損失", "acc", "lr"],

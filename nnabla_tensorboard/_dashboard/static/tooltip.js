@@ -2,7 +2,7 @@
 
 import { html, replace } from "./dom.js";
 
-const tip = html("div", { class: "tooltip", role: "tooltip", hidden: "" });
+const tip = html("div", { class: "tooltip", role: "tooltip", "aria-live": "polite", hidden: "" });
 
 /** `lines` are pairs of a name and a value. */
 export function showTooltip({ clientX, clientY }, title, lines) {
