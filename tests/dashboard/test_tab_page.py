@@ -125,7 +125,7 @@ def user(served):
     page = served.browser.page
     frame = next(each for each in page.frames if "nnabla" in each.url and each != page.main_frame)
     frame.goto("about:blank")
-    page.evaluate("history.replaceState(history.state, '', location.pathname + location.hash)")
+    page.evaluate("history.replaceState(history.state, '', '?p.nnabla.side=layers#nnabla')")
     frame.goto(f"{served.board.url}/data/plugin_entry.html?name=nnabla")
     served.tab.locator("main").wait_for()
     yield User(served.browser, served.tab)

@@ -21,9 +21,17 @@ export function followTheme() {
   copy();
 }
 
+/** TensorBoard 2.14 drops our parameters before the tab starts, but the browser remembers the address it loaded. */
 export function readAddress() {
-  const ours = [...new URLSearchParams(parent.location.search)].filter(([name]) => name.startsWith(PREFIX));
-  return new Map(ours.map(([name, value]) => [name.slice(PREFIX.length), value]));
+  const ours = (url) => [...new URL(url).searchParams].filter(([name]) => name.startsWith(PREFIX));
+  const loaded = parent.performance.getEntriesByType("navigation").map((entry) => entry.name);
+  const found = [parent.location.href, ...loaded].map(ours).find((parameters) => parameters.length) ?? [];
+  return new Map(found.map(([name, value]) => [name.slice(PREFIX.length), value]));
+}
+
+/** Now, and whenever the user comes back to the tab: TensorBoard hides a frame by taking its height away. */
+export function onShown(listener) {
+  new ResizeObserver(() => innerHeight > 0 && listener()).observe(document.body);
 }
 
 /** A null value removes its parameter. */

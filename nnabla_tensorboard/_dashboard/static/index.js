@@ -2,7 +2,7 @@
 
 import { initialChoices, rememberChoices } from "./choices.js";
 import { html } from "./dom.js";
-import { followTheme, onReload } from "./frame.js";
+import { followTheme, onReload, onShown } from "./frame.js";
 import { Page } from "./page.js";
 import { askJson, loadRun } from "./server.js";
 import { isReplaced } from "./toolbar.js";
@@ -74,5 +74,6 @@ export async function render() {
   );
   const tab = new Tab();
   onReload(() => tab.load());
+  onShown(() => rememberChoices(tab.choices)); // TensorBoard 2.14 rewrites the address at each change of tab.
   await tab.load();
 }
