@@ -48,8 +48,8 @@ def run_script(argv: list[str], watch_interval: int | None) -> None:
     import nnabla
 
     from .. import monitor
+    from .._watch.watch import watch
     from . import script_records
-    from .watch import Watch
 
     sys.modules["nnabla.monitor"] = nnabla.monitor = monitor
     path = os.path.abspath(argv[0])
@@ -62,7 +62,7 @@ def run_script(argv: list[str], watch_interval: int | None) -> None:
         sys.path[0] = os.path.dirname(os.path.realpath(path))
     script_records.install()
     if watch_interval:
-        Watch(watch_interval).start()
+        watch(interval=watch_interval)
     try:
         exec(compile(loader.get_data(path), path, "exec", dont_inherit=True), vars(script))
     except BaseException as error:

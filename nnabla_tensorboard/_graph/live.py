@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Iterable, Mapping
 
 import nnabla as nn
 
-from .._nnabla.parameters import Parameters, named_parameters
+from .._nnabla.parameters import Parameters, parameter_names
 from .model import INPUT, PARAMETER, Group, Node, device_name, inputs_first, output_node
 from .name_scope import groups_of
 
@@ -46,6 +45,14 @@ def read_variables(source: Any, parameters: Parameters) -> list[Node]:
     return [*nodes.values(), *(output_node(name, *producer(_maker(variable), variable)) for name, variable in outputs)]
 
 
+def leaves_of(outputs: Iterable[nn.Variable]) -> list[nn.Variable]:
+    """The inputs and parameters, in the network's order."""
+    items = inputs_first(
+        map(_maker, outputs), lambda item: () if isinstance(item, nn.Variable) else map(_maker, item.inputs)
+    )
+    return [item for item in items if isinstance(item, nn.Variable)]
+
+
 def named_outputs(source: Any) -> list[tuple[str, nn.Variable]]:
     if isinstance(source, Mapping):
         outputs = [(str(name), variable) for name, variable in source.items()]
@@ -74,22 +81,7 @@ def _device_and_groups(backend: tuple[str, ...], device_id: str) -> tuple[str, t
 
 
 def _name_parameters(leaves: list[Node], parameters: Parameters) -> None:
-    names = {variable: name for name, variable in reversed(named_parameters(parameters).items())}
-    unknown = {leaf.source for leaf in leaves if leaf.source not in names}
-    if parameters is None and any(variable.need_grad for variable in unknown):
-        names = {**_module_parameters(unknown), **names}
+    names = parameter_names([leaf.source for leaf in leaves], parameters)
     for leaf in leaves:
         if leaf.source in names:
             leaf.op, leaf.label = PARAMETER, names[leaf.source]
-
-
-def _module_parameters(wanted: set[nn.Variable]) -> dict[nn.Variable, str]:
-    """A Module's parameters are in no scope, and nothing leads from a Variable to its Module."""
-    roots = [item for item in gc.get_objects() if issubclass(type(item), nn.Module) and item.is_root()]
-    owners = [(root.name, named_parameters(root)) for root in roots]
-    owners = [(name, owned) for name, owned in owners if not wanted.isdisjoint(owned.values())]
-    return {
-        variable: f"{root}/{name}" if len(owners) > 1 else name
-        for root, owned in owners
-        for name, variable in owned.items()
-    }

@@ -68,7 +68,25 @@ def has_value(array: nn.NdArray) -> bool:
 
 def has_gradient(variable: nn.Variable) -> bool:
     """Whether a backward pass has written the gradient since it was last zeroed."""
-    return variable.need_grad and not variable.grad.zeroing and has_value(variable.grad)
+    return variable.need_grad and is_written(variable.grad)
+
+
+def is_written(gradient: nn.NdArray) -> bool:
+    """As `has_gradient`, for a solver's Variables, which all say that they need no gradient."""
+    return not gradient.zeroing and has_value(gradient)
+
+
+def view(array: nn.NdArray) -> np.ndarray:
+    """An array that has a value, in its own precision if that is half or single. Never write to it."""
+    dtype = _dtype(array)
+    # `.d`, `.g` and `.data` are read-write casts: they move the array and clear its lazy-zero flag, which changes
+    # training. With "r" they stay. A copy in another dtype would be kept by NNabla until the array is next written.
+    return array.get_data("r", np.float32 if dtype is None or dtype == np.float64 else dtype.type)
+
+
+def bytes_of(array: nn.NdArray) -> int:
+    dtype = _dtype(array)
+    return 0 if dtype is None else array.size * dtype.itemsize
 
 
 def _read_nnabla(tag: str, array: nn.NdArray) -> np.ndarray:
@@ -78,12 +96,10 @@ def _read_nnabla(tag: str, array: nn.NdArray) -> np.ndarray:
             f"{tag!r}: NNabla has freed this buffer (clear_buffer, clear_no_need_grad or auto_forward). "
             "Set `variable.persistent = True` before the forward pass."
         )
-    dtype = _dtype(array)
-    if dtype is None and array.modification_count == 0:
+    if not has_value(array):
         raise NoValueError(f"{tag!r}: this array has no value yet. Run forward(), or fill it, before logging it.")
-    # `.d`, `.g` and `.data` are read-write casts: they move the array and clear its lazy-zero flag, which
-    # changes training. With "r", NNabla converts a copy on the array's own device.
-    return array.get_data("r", np.float32 if dtype is None or dtype.kind == "f" else dtype.type)
+    values = view(array)
+    return values.astype(np.float32) if values.dtype == np.float16 else values
 
 
 def _dtype(array: nn.NdArray) -> np.dtype | None:

@@ -1,12 +1,18 @@
-"""The `parameters=` argument, as a dict."""
+"""Parameters' names: those of a scope, a dict or an nn.Module."""
 
 from __future__ import annotations
 
-from typing import Mapping, Optional, Union
+import re
+from collections import Counter
+from typing import Mapping, Optional, Sequence, Union
 
 import nnabla as nn
 
+from .search import instances_of
+
 Parameters = Optional[Union[Mapping[str, nn.Variable], nn.Module]]
+
+_ADDRESS = re.compile(r"<(\w+) at 0x[0-9a-fA-F]+>")
 
 
 def named_parameters(parameters: Parameters) -> dict[str, nn.Variable]:
@@ -19,7 +25,55 @@ def named_parameters(parameters: Parameters) -> dict[str, nn.Variable]:
         raise TypeError(
             f"Got parameters={type(parameters).__name__}; expected an nn.Module, or a dict of names and Variables"
         )
-    return {plain_name(str(name)): variable for name, variable in parameters.items()}
+    return dict(zip(_without_addresses([plain_name(str(name)) for name in parameters]), parameters.values()))
+
+
+def parameter_names(leaves: Sequence[nn.Variable], parameters: Parameters) -> dict[nn.Variable, str]:
+    """All the names in `parameters`. With None, those of the current scope, and of the Modules that own `leaves`."""
+    names = {variable: name for name, variable in reversed(named_parameters(parameters).items())}
+    unknown = [leaf for leaf in leaves if leaf not in names]
+    if parameters is None and any(leaf.need_grad for leaf in unknown):
+        return {**module_parameters(unknown), **names}
+    return names
+
+
+def root_parameters() -> dict[str, nn.Variable]:
+    """Under their full names, whichever scope the script is in."""
+    with nn.parameter_scope("", nn.parameter.root_scope):
+        return named_parameters(None)
+
+
+def module_parameters(wanted: Sequence[nn.Variable]) -> dict[nn.Variable, str]:
+    """A Module's parameters are in no scope, and nothing leads from a Variable to its Module.
+
+    With several owners, each name begins with its Module's. Two of one class are numbered in the order of `wanted`.
+    """
+    places = {variable: place for place, variable in enumerate(wanted)}
+    owners = []
+    for module in instances_of(nn.Module):
+        owned = named_parameters(module) if module.is_root() else {}
+        if found := [places[variable] for variable in owned.values() if variable in places]:
+            owners.append((min(found), module.name, owned))
+    names: dict[nn.Variable, str] = {}
+    uses: Counter[str] = Counter()
+    for _, root, owned in sorted(owners, key=lambda owner: owner[:2]):
+        prefix = f"{numbered(root, uses)}/" if len(owners) > 1 else ""
+        names.update({variable: prefix + name for name, variable in owned.items()})
+    return names
+
+
+def numbered(name: str, uses: Counter[str]) -> str:
+    """`name` at first, and then `name-2`, `name-3`."""
+    uses[name] += 1
+    return name if uses[name] == 1 else f"{name}-{uses[name]}"
+
+
+def _without_addresses(names: list[str]) -> list[str]:
+    """nnabla-nas names a scope `<conv at 0x7f3c…>`, which differs from run to run. The order of making does not."""
+    uses: Counter[str] = Counter()
+    scopes = dict.fromkeys(match.group(0, 1) for name in names for match in _ADDRESS.finditer(name))
+    stable = {scope: numbered(kind, uses) for scope, kind in scopes}
+    return [_ADDRESS.sub(lambda match: stable[match[0]], name) for name in names] if stable else names
 
 
 def plain_name(name: str) -> str:

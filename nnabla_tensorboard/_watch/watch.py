@@ -1,8 +1,161 @@
-"""Not built yet."""
+"""`watch`: one line that logs a training, with no change to its loop."""
+
+from __future__ import annotations
+
+import numbers
+import os
+import threading
+from typing import Any
+
+from .._monitors.directory import MonitorDirectory
+from .._monitors.monitor import Monitor
+from .._nnabla import follower
+from .._nnabla.parameters import Parameters
+from .._summaries.finding import Finding
+from .._support.notices import logger
+from .._support.process import after_fork, at_exit
+from .._watchers.select import Selector
+from .._writer import listeners
+from .diagnosis import Diagnosis
+from .logbook import Logbook
+from .measurement import Selection
+from .names import Names
+from .solvers import Solvers, Tracks
+from .training import Training
+
+_open: list[Watch] = []
 
 
-class Watch: ...
+def watch(
+    monitor: Monitor | str | os.PathLike[str] | None = None,
+    interval: int = 100,
+    *,
+    solvers: Solvers = None,
+    parameters: Parameters = None,
+    include: Selector = None,
+    exclude: Selector = None,
+    activations: bool = True,
+    findings: bool = True,
+    system: bool = True,
+) -> Watch:
+    """Log the training that follows: its graph, parameters, activations, learning rate and time, and any NaN.
+
+    Call it before or after the network and the solvers are made. Its steps are the indices that the script gives its
+    own series. It changes no result, and once it has returned it never raises into the script. A process has one
+    watch at a time: a second call closes the first.
+
+    Args:
+        monitor: A Monitor, or a directory. By default, the process's first Monitor, or else `runs/<date>_<host>`.
+        interval: It logs at the first step, and at the last step of each interval.
+        solvers: Follow only these: a solver, a list, or a dict that also names them. By default, all.
+        parameters: Log only these, under these names: a dict or an nn.Module. By default, all that are trained or used.
+        include, exclude: Which parameters and layers get cards: a glob, a list of globs or a predicate, over their
+            names. By default, up to 40 parameters and 16 layers. The NNabla tab always has all.
+        activations: False leaves the layers' outputs unmeasured.
+        findings: False does not look for faults, other than a NaN.
+        system: False does not log the use of CPU, memory, disk and GPUs.
+
+    Returns:
+        The Watch. It need not be closed.
+
+    Raises:
+        TypeError, ValueError: An argument is not of the kind described here.
+    """
+    if isinstance(interval, bool) or not isinstance(interval, numbers.Integral) or int(interval) < 1:
+        raise ValueError(f"Got interval={interval!r}; expected a whole number of steps, 1 or more")
+    selection, tracks, names = Selection(include, exclude), Tracks(solvers), Names(parameters)
+    selection.names([])  # A mistake raises now.
+    if isinstance(monitor, (str, os.PathLike)):
+        monitor = Monitor(monitor)
+    logbook = Logbook(monitor, interval, selection, system)
+    _close_all()
+    return Watch(Training(logbook, interval, tracks, names, selection, activations), findings)
 
 
-def watch() -> Watch:
-    raise NotImplementedError
+class Watch:
+    """What `watch` returns. As a context manager, it closes at the end of the block."""
+
+    def __init__(self, training: Training, findings: bool) -> None:
+        self._training = training
+        self._listener = _Listener(training)
+        self._diagnosis = Diagnosis(training) if findings else None
+        self._expects_training = True
+        if self._diagnosis:
+            training.subscribers.append(self._diagnosis)
+        _open.append(self)
+        listeners.subscribe(self._listener)
+        follower.follow(training)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What has been found wrong with the training so far, causes before their symptoms."""
+        return list(self._diagnosis.findings) if self._diagnosis else []
+
+    def close(self) -> None:
+        """Log what is still held, sum up, and stop watching. It is called at exit, and may be called again."""
+        if self not in _open:
+            return
+        self._stop()
+        training = self._training
+        self._listener.call(training.logbook.finish)
+        with follower.own_work():
+            training.tell_subscribers("close")
+        if self._expects_training and training.tracks.round < 0 and not (training.failed or training.logbook.report):
+            logger.warning("watch saw no backward pass followed by a solver's update, and logged no histograms.")
+        training.release()
+
+    def __enter__(self) -> Watch:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _stop(self) -> None:
+        _open.remove(self)
+        follower.unfollow(self._training)
+        listeners.unsubscribe(self._listener)
+
+
+class _Listener(listeners.Listener):
+    """Hears the script's own indices."""
+
+    def __init__(self, training: Training) -> None:
+        self._training = training
+
+    def on_add(self, tag: str, step: int, value: float | None) -> None:
+        training, tracks = self._training, self._training.tracks
+        if follower.state.busy or training.failed:  # What `watch` itself logs.
+            return
+        clock = training.logbook.clock
+        self.call(clock.hear, tag, step, tracks.round, tracks.updates)
+        if threading.get_ident() == training.thread and clock.has_labelled(tracks.round):
+            self.call(training.logbook.advance, tracks.round, True)
+
+    def on_scalar(self, tag: str, step: int, value: float, detail: bool) -> None:
+        if not detail:
+            self.on_add(tag, step, value)
+
+    def on_close(self, monitor: object) -> None:
+        if not self._training.failed and MonitorDirectory.of(monitor) is self._training.logbook.directory:
+            self.call(self._training.logbook.finish)
+
+    def call(self, action: Any, *arguments: Any) -> None:
+        with follower.own_work():
+            follower.guarded(self._training, action, *arguments)
+
+
+@at_exit
+def _close_all() -> None:
+    for each in list(_open):
+        each.close()
+
+
+@after_fork
+def _leave_to_parent() -> None:
+    """A child of a training is a data worker. A child of a process that has not trained may be the one that does."""
+    for each in list(_open):
+        if each._training.tracks.round >= 0:
+            each._stop()
+        else:
+            each._expects_training = False
+            listeners.subscribe(each._listener)

@@ -1,70 +1,150 @@
-"""Finds the first function that makes a NaN or an infinity."""
+"""`check_finite`: checks every function as it runs, and finds the first that makes a NaN or an infinity."""
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple, Sequence
 
 import nnabla as nn
-import numpy as np
+from nnabla.solver import Solver
 
 from .._graph.model import Node
-from .._nnabla.arrays import has_gradient, has_value, read
-from .._nnabla.passes import Observer
+from .._nnabla import follower
+from .._nnabla.arrays import has_gradient, has_value
+from .._nnabla.follower import Pass
+from .._support.notices import logger
+from .capture import BlockObserver
+from .meter import Meter
+from .origin import MAX_SKIPPED_UPDATES, describe_array
 
 
-class FiniteCheck(Observer):
-    """Calls `report(function, backward)` for the first such function, while its inputs can still be read."""
+class Culprit(NamedTuple):
+    function: Any
+    backward: bool
+    step: int
+    arrays: list[tuple[str, int | None, str]]  # Each one's role, which input it belongs to, and its values in words.
 
-    def __init__(self, report: Callable[[Any, bool], None], unset: set[nn.Variable]) -> None:
-        self._report: Callable[[Any, bool], None] | None = report
-        self._unset = unset  # Leaves whose gradient nobody zeroes: NNabla adds to whatever the memory held.
+    def describe(self, node: Node) -> str:
+        direction = "backward" if self.backward else "forward"
+        title = f"the first NaN or infinity is made by {node.name} ({node.op}), in the {direction} pass."
+        lines = [
+            f"  {role}{'' if port is None else ' ' + node.inputs[port][0].name}: {values}"
+            for role, port, values in self.arrays
+        ]
+        return "\n".join([f"Step {self.step}: {title}", *lines])
 
-    def before(self, function: Any, backward: bool) -> None:
-        if backward:
-            for variable in function.inputs:
-                if variable.need_grad and variable.parent is None:
-                    if variable.grad.zeroing:
-                        self._unset.discard(variable)
-                    elif not has_value(variable.grad):
-                        self._unset.add(variable)
 
-    def after(self, function: Any, backward: bool) -> None:
-        if self._report is None:
+def examine(function: Any, backward: bool, step: int) -> Culprit:
+    inputs, outputs = list(enumerate(function.inputs)), function.outputs
+    arrays: list[tuple[str, int | None, nn.NdArray]] = [("input", port, v.data) for port, v in inputs]
+    if backward:
+        arrays += [("gradient from above", None, v.grad) for v in outputs if has_gradient(v)]
+        arrays += [("gradient for", port, v.grad) for port, v in inputs if has_gradient(v)]
+    else:
+        arrays += [("output", None, variable.data) for variable in outputs]
+    return Culprit(function, backward, step, [(role, port, describe_array(array)) for role, port, array in arrays])
+
+
+class FiniteCheck(BlockObserver):
+    """One monitor's check, over all its steps.
+
+    A script that scales its loss overflows on purpose, and skips that update. So a culprit in such a backward pass
+    is only a suspect, until a solver updates with its gradients.
+    """
+
+    def __init__(self, report: Callable[[Culprit, Sequence[nn.Variable]], None]) -> None:
+        self.step = 0
+        self.met_dynamic_graph = False
+        self._report = report
+        self._meter = Meter()
+        self._found: Culprit | None = None
+        self._roots: Sequence[nn.Variable] = ()
+        self._done = False
+        self._suspect = _Suspect(self._convict)
+        # Leaves whose gradient nobody zeroes: NNabla adds to whatever the memory held. By hash, to keep none alive.
+        self._unset: set[int] = set()
+        self._unset_before: set[int] = set()
+
+    def begin_step(self, step: int) -> None:
+        self.step = step
+        if self._unset:
+            self._unset_before, self._unset = self._unset, set()
+
+    def before_pass(self, run: Pass) -> bool:
+        # A dynamic graph's forward functions run unseen, so its backward pass would take the blame for them.
+        self.met_dynamic_graph |= run.dynamic
+        if self._done or run.dynamic or (run.backward and self._suspect.culprit):
+            return False
+        self._found, self._roots = None, run.roots
+        return True
+
+    def before_function(self, function: Any, backward: bool) -> None:
+        for variable in function.inputs if backward else ():
+            if variable.need_grad and variable.parent is None:
+                if variable.grad.zeroing:
+                    self._unset.discard(hash(variable))
+                    self._unset_before.discard(hash(variable))
+                elif hash(variable) in self._unset_before or not has_value(variable.grad):
+                    self._unset.add(hash(variable))
+
+    def after_function(self, function: Any, backward: bool) -> None:
+        if self._found or function.info.type_name == "Sink":
             return
         if backward:
-            made = [v.grad for v in function.inputs if has_gradient(v) and v not in self._unset]
+            made = [v.grad for v in function.inputs if has_gradient(v) and hash(v) not in self._unset]
         else:
-            made = [variable.data for variable in function.outputs]
-        if not all(map(is_finite, made)):
-            report, self._report = self._report, None
-            report(function, backward)
+            made = [variable.data for variable in function.outputs if has_value(variable.data)]
+        for array in made:
+            self._meter.check(array, function.context, lambda: self._note(function, backward))
+
+    def after_pass(self, run: Pass) -> None:
+        self._meter.finish()
+        found, self._found = self._found, None
+        if found and found.backward and (follower.state.loss_scale > 1 or follower.state.checks_gradients):
+            self._suspect.hold(found, self._roots)
+        elif found:
+            self._convict(found, self._roots)
+        self._roots = ()
+
+    def _note(self, function: Any, backward: bool) -> None:
+        self._found = self._found or examine(function, backward, self.step)
+
+    def _convict(self, culprit: Culprit, roots: Sequence[nn.Variable]) -> None:
+        if not self._done:
+            self._done = True
+            self._report(culprit, roots)
 
 
-def is_finite(array: nn.NdArray) -> bool:
-    return not has_value(array) or bool(np.isfinite(read("check_finite", array)).all())
+class _Suspect(follower.Observer):
+    """Waits, beyond the end of the block, for what the script does with gradients that have overflowed."""
 
+    def __init__(self, convict: Callable[[Culprit, Sequence[nn.Variable]], None]) -> None:
+        self.culprit: Culprit | None = None
+        self._roots: Sequence[nn.Variable] = ()
+        self._convict = convict
+        self._skipped = 0  # In a row.
+        self._following = False
 
-def describe(node: Node, index: int, backward: bool) -> str:
-    function = node.source
-    direction = "backward" if backward else "forward"
-    lines = [f"Step {index}: the first NaN or infinity is made by {node.name} ({node.op}), in the {direction} pass."]
-    for (producer, _), variable in zip(node.inputs, function.inputs):
-        lines.append(f"  input {producer.name}: {_range(variable.data)}")
-    if backward:
-        lines += [f"  gradient from above: {_range(v.grad)}" for v in function.outputs if has_gradient(v)]
-        pairs = zip(node.inputs, function.inputs)
-        lines += [f"  gradient for {p.name}: {_range(v.grad)}" for (p, _), v in pairs if has_gradient(v)]
-    else:
-        lines += [f"  output: {_range(variable.data)}" for variable in function.outputs]
-    return "\n".join(lines)
+    def hold(self, culprit: Culprit, roots: Sequence[nn.Variable]) -> None:
+        self.culprit, self._roots = culprit, roots
+        if not self._following:
+            self._following = True
+            follower.follow(self)
 
+    def after_solver(self, solver: Solver, method: str, result: Any) -> None:
+        if method == follower.UPDATE:
+            self._close()
+        elif self.culprit and (method == follower.ZERO or (method in follower.CHECKS and result)):
+            self._skipped += 1
+            if self._skipped == MAX_SKIPPED_UPDATES:
+                self._close()
+            self.culprit, self._roots = None, ()
 
-def _range(array: nn.NdArray) -> str:
-    if not has_value(array):
-        return "already freed"
-    values = read("check_finite", array)
-    finite = values[np.isfinite(values)]
-    parts = [f"{finite.min():.4g} to {finite.max():.4g}"] if finite.size else []
-    if finite.size < values.size:
-        parts.append(f"{np.isnan(values).sum()} NaN and {np.isinf(values).sum()} infinite of {values.size}")
-    return ", ".join(parts) or "empty"
+    def fail(self, error: Exception) -> None:
+        logger.warning(f"check_finite could not report a NaN or infinity: {error!r}")
+
+    def _close(self) -> None:
+        follower.unfollow(self)
+        culprit, roots = self.culprit, self._roots
+        self.culprit, self._roots, self._skipped, self._following = None, (), 0, False
+        if culprit:
+            self._convict(culprit, roots)

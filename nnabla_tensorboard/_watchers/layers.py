@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator
+from typing import Any, Iterator, Sequence
 
-from .._graph.model import Node, inputs_first
+import nnabla as nn
+
+from .._graph.model import PARAMETER, Node, inputs_first
 from .._graph.sources import live_nodes
 from .._nnabla.parameters import Parameters
 
@@ -15,10 +17,14 @@ class Layers:
         self.of_function: dict[Any, Node] = {node.source: node for node in self.nodes if node.is_function}
 
     @classmethod
-    def around(cls, function: Any, parameters: Parameters) -> Layers:
-        """The network that a running function is part of, for a monitor that was given no outputs."""
-        ends = [each for each in inputs_first([function], _consumers) if not any(True for _ in _consumers(each))]
-        return cls([each.outputs[0] for each in ends], parameters)
+    def around(cls, roots: Sequence[nn.Variable], parameters: Parameters) -> Layers:
+        """The network that a pass is part of, with what follows its roots, for a monitor that was given no outputs."""
+        later = inputs_first([root.parent for root in roots], _consumers)
+        return cls([each.outputs[0] for each in later if not any(True for _ in _consumers(each))], parameters)
+
+    @property
+    def parameters(self) -> list[Node]:
+        return [node for node in self.nodes if node.op == PARAMETER]
 
     def channel_axes(self) -> dict[Node, int]:
         """1 or -1 for each node, as the last convolution or pooling before it has it."""

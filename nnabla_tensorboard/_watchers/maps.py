@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Sequence
 
 import numpy as np
 
@@ -16,30 +17,43 @@ _SMALL_PICTURE = 400
 _GAP, _GAP_GREY = 2, 110
 
 
-def activation_picture(array: np.ndarray, channel_axis: int) -> np.ndarray:
+def activation_crop(shape: Sequence[int], channel_axis: int) -> list[slice]:
+    """The part of a layer's output that its picture draws."""
+    if len(shape) < 3:
+        return [slice(MAX_SAMPLES) for _ in shape[:-1]] + [_thinned(size, MAX_HEAT_SIDE) for size in shape[-1:]]
+    if len(shape) == 3:
+        return [slice(1), *(_thinned(size, MAX_HEAT_SIDE) for size in shape[1:])]
+    space = shape[2:] if channel_axis == 1 else shape[1:-1]
+    middles = [slice(size // 2, size // 2 + 1) for size in space[:-2]]  # A volume shows its middle slice.
+    area = middles + [_thinned(size, MAX_MAP_SIDE) for size in space[-2:]]
+    return [slice(1), slice(MAX_CHANNELS), *area] if channel_axis == 1 else [slice(1), *area, slice(MAX_CHANNELS)]
+
+
+def activation_picture(crop: np.ndarray, channel_axis: int) -> np.ndarray:
     """(H, W, 3) uint8: a grid of channels, or for fewer than four axes, a heat map with a column per unit."""
-    if array.ndim < 4:
-        rows = np.atleast_2d(array)[:MAX_SAMPLES] if array.ndim < 3 else np.moveaxis(array, channel_axis, -1)[0]
-        heat = _colours(_thin(rows, MAX_HEAT_SIDE))
+    if crop.ndim < 4:
+        heat = _colours(np.atleast_2d(crop) if crop.ndim < 3 else np.moveaxis(crop, channel_axis, -1)[0])
         across = max(1, _SMALL_PICTURE // heat.shape[1])
         return heat.repeat(max(1, min(_SMALL_PICTURE // 2 // heat.shape[0], 32)), 0).repeat(across, 1)
-    maps = np.moveaxis(array, channel_axis, 1)[0, :MAX_CHANNELS]
-    while maps.ndim > 3:  # A volume shows its middle slice.
-        maps = maps[:, maps.shape[1] // 2]
-    return _tiles(_colours(_thin(maps, MAX_MAP_SIDE)))
+    maps = np.moveaxis(crop, channel_axis, 1)[0]
+    return _tiles(_colours(maps.reshape(len(maps), *maps.shape[-2:])))
 
 
-def filter_picture(weights: np.ndarray) -> np.ndarray:
-    """From (filters, channels, H, W). Filters of three channels are shown in colour, around grey."""
-    if weights.shape[1] == 3:
-        shown = weights[:MAX_CHANNELS].transpose(0, 2, 3, 1)
-        return _tiles(to_uint8(0.5 + _scaled(shown) / 2))
-    return _tiles(_colours(_thin(weights[:MAX_CHANNELS, 0], MAX_MAP_SIDE)))
+def filter_crop(shape: Sequence[int], channel_axis: int) -> list[slice]:
+    """The part of a convolution's kernel that its picture draws."""
+    crop = [slice(MAX_CHANNELS), *(_thinned(size, MAX_MAP_SIDE) for size in shape[1:])]
+    crop[channel_axis] = slice(3 if shape[channel_axis] == 3 else 1)
+    return crop
 
 
-def _thin(array: np.ndarray, side: int) -> np.ndarray:
-    down, across = (math.ceil(size / side) for size in array.shape[-2:])
-    return array[..., ::down, ::across]
+def filter_picture(crop: np.ndarray, channel_axis: int) -> np.ndarray:
+    """Filters of three channels are shown in colour, around grey."""
+    filters = np.moveaxis(crop, channel_axis, -1)
+    return _tiles(to_uint8(0.5 + _scaled(filters) / 2) if filters.shape[-1] == 3 else _colours(filters[..., 0]))
+
+
+def _thinned(size: int, side: int) -> slice:
+    return slice(None, None, max(1, math.ceil(size / side)))
 
 
 def _scaled(array: np.ndarray) -> np.ndarray:

@@ -2,34 +2,48 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import nnabla as nn
-import numpy as np
 
 from .._monitors.scheduled import ScheduledMonitor
-from .._nnabla.arrays import has_gradient, has_value, read
+from .._nnabla import follower
+from .._nnabla.arrays import has_gradient, has_value
+from .._nnabla.follower import training_context
 from .._nnabla.parameters import Parameters, named_parameters
-from .._summaries.buckets import chunks
-from .maps import filter_picture
+from .._writer.base import to_step
+from .cards import Cards
+from .meter import Meter, Reading
+from .parameter_probe import MeasuredParameter, ParameterCards, update_ratio
 from .process_local import ProcessLocal
-from .select import Selector, select, spread
+from .select import Selector, select
+from .tags import ParameterTags, keeps_name
 
-MAX_DEFAULT_PARAMETERS = 40
+
+class _Earlier(NamedTuple):
+    step: int
+    weights: dict[str, tuple[Any, Reading]]  # A copy, and what was measured of it.
 
 
 class MonitorParameters(ScheduledMonitor):
     """Logs weights and gradients: histograms, gradient norms, update ratios, and the first filters.
 
+    Every parameter also gets a row in the NNabla tab. Gradients are logged with no loss scale in them.
+
     Args:
+        name: What its tags begin with.
+        monitor: The Monitor to log to.
+        interval: It logs at index 0 and at the last index of each interval.
         parameters: A dict or an nn.Module. By default, the parameter scope in which the monitor is made.
-        include, exclude: A glob, a list of globs or a predicate, over the parameters' names. With no
-            `include`, a large model gets 40 parameters, evenly spread.
+        include, exclude: Which parameters get cards: a glob, a list of globs or a predicate, over their names.
+            With no `include`, a large model gets 40, evenly spread.
         channel_last: The layout of the first filters. By default their shape decides, which fails for 3×3×3.
+
+    Raises:
+        ValueError: The selection matches no parameter.
     """
 
-    _TAG_ENDINGS = "/((weights|grad|grad_norm|update_ratio|filters)/.+|grad_norm)"
+    _TAG_ENDINGS = ParameterTags.endings()
 
     def __init__(
         self,
@@ -47,82 +61,81 @@ class MonitorParameters(ScheduledMonitor):
         self._scope = ProcessLocal(nn.parameter.current_scope)
         self._include, self._exclude = include, exclude
         self._channel_last = channel_last
-        self._earlier: ProcessLocal[tuple[int, dict[str, np.ndarray]]] = ProcessLocal()
-        if self._all():  # Many scripts make their monitors before their network.
-            self._select()
+        self._earlier: ProcessLocal[_Earlier] = ProcessLocal()
+        follower.install()  # It notes the loss scale.
+        keeps_name(self._output, name, "monitor")
+        if found := self._all():  # Many scripts make their monitors before their network.
+            self._select(found)
 
     def add(self, index: int) -> None:
         """Call it at every step, after `backward()` and before the next `zero_grad()`."""
         if self._reach(index):
-            self._add_now(index)
+            self._add_now(to_step(self.name, index))
         elif (index + 2) % self.interval == 0:
-            self._remember(index, self._select()[1])
+            meter = Meter()
+            self._remember(index, meter, self._all(), {})
+            meter.finish()
 
     def _all(self) -> dict[str, nn.Variable]:
         with nn.parameter_scope("", self._scope.value):
             return named_parameters(self._parameters.value)
 
-    def _select(self) -> tuple[dict[str, nn.Variable], dict[str, nn.Variable]]:
-        """All that the selection matches, and those of them that are shown."""
-        found = self._all()
+    def _select(self, found: dict[str, nn.Variable]) -> tuple[list[str], ParameterCards]:
+        """All that the selection matches, and those of them that get cards."""
         if not found:
             raise ValueError(f"{self.name!r}: there are no parameters. For an nn.Module, pass parameters=module.")
         names = select(self.name, "parameter", found, self._include, self._exclude)
-        shown = names
-        if self._include is None and len(names) > MAX_DEFAULT_PARAMETERS:
-            # Kernels and matrices tell more than the biases and statistics that outnumber them.
-            shown = spread([name for name in names if _is_matrix(found[name])], MAX_DEFAULT_PARAMETERS)
-            others = [name for name in names if not _is_matrix(found[name])]
-            shown += spread(others, MAX_DEFAULT_PARAMETERS - len(shown))
+        cards = ParameterCards({name: found[name] for name in names}, self._include is None, self._channel_last)
+        if len(cards.names) < len(names):
             self._warn(
-                "subset", f'logging {len(shown)} of {len(names)} parameters, evenly spread. include="*" logs them all.'
+                "subset",
+                f'{len(cards.names)} of {len(names)} parameters get cards, evenly spread. include="*" gives all of '
+                "them cards. The NNabla tab shows all.",
             )
-        return {name: found[name] for name in names}, {name: found[name] for name in shown}
+        return names, cards
 
-    def _add_now(self, index: int) -> None:
-        matched, shown = self._select()
-        writer = self._directory.writer
-        then, earlier = self._earlier.value or (index, {})
-        norms = {name: _norm(read(name, v.grad)) for name, v in matched.items() if has_gradient(v)}
-        if norms:
-            writer.add_scalar(f"{self.name}/grad_norm", math.hypot(*norms.values()), index)
-        for name, variable in shown.items():
-            weights = read(name, variable)
-            writer.add_histogram(f"{self.name}/weights/{name}", weights, index)
-            if name in norms:
-                writer.add_histogram(f"{self.name}/grad/{name}", variable.grad, index)
-                self._add_detail(f"{self.name}/grad_norm/{name}", norms[name], index)
-            before = earlier.get(name)
-            if then < index and before is not None and before.shape == weights.shape and (size := _norm(before)):
-                with np.errstate(all="ignore"):
-                    ratio = _norm(weights - before) / size / (index - then)
-                self._add_detail(f"{self.name}/update_ratio/{name}", ratio, index)
-        self._add_filters(index, matched)
-        self._remember(index, shown)
+    def _add_now(self, step: int) -> None:
+        found, meter, context = self._all(), Meter(), training_context()
+        matched, cards = self._select(found)
+        found = {name: variable for name, variable in found.items() if has_value(variable.data)}
+        measured = {
+            name: cards.measure(meter, name, v, context, frozen=not v.need_grad, gradient=has_gradient(v))
+            for name, v in found.items()
+        }
+        then, earlier = self._earlier.value or (step, {})
+        changes = {
+            name: (meter.measure_change(found[name].data, copy, context), reading)
+            for name, (copy, reading) in earlier.items()
+            if then < step and name in found and found[name].shape == copy.shape
+        }
+        self._remember(step, meter, found, measured)
+        meter.finish()
+        for name, (change, reading) in changes.items():
+            measured[name].update_ratio = update_ratio(change, reading.norm, step - then)
+        _unscale(found, measured)
+        shown = Cards(self.name, self._directory, step)
+        shown.show_total_norm(measured[name] for name in matched if name in measured)
+        shown.show_parameters(list(measured.values()))
 
-    def _remember(self, index: int, shown: dict[str, nn.Variable]) -> None:
-        learning = {name: v for name, v in shown.items() if v.need_grad and has_value(v.data)}
-        self._earlier.value = index, {name: read(name, v).copy() for name, v in learning.items()}
-
-    def _add_filters(self, index: int, matched: dict[str, nn.Variable]) -> None:
-        for name, variable in matched.items():
-            if variable.ndim == 4 and variable.shape[0] > 1 and _is_matrix(variable):
-                weights = read(name, variable)
-                # A parameter does not know its function: NNabla gives the graph an unlinked twin.
-                looks_last = weights.shape[1] == weights.shape[2] != weights.shape[3]
-                if looks_last if self._channel_last is None else self._channel_last:
-                    weights = weights.transpose(0, 3, 1, 2)
-                self._directory.writer.add_image(
-                    f"{self.name}/filters/{name}", filter_picture(weights), index, None, "HWC"
-                )
-                return
+    def _remember(
+        self, index: int, meter: Meter, found: dict[str, nn.Variable], measured: dict[str, MeasuredParameter]
+    ) -> None:
+        context, weights = training_context(), {}
+        for name, variable in found.items():
+            if variable.need_grad and has_value(variable.data):
+                reading = measured[name].weights if name in measured else meter.measure(variable.data, context)
+                weights[name] = meter.remember(variable.data, context), reading
+        self._earlier.value = _Earlier(index, weights)
 
 
-def _is_matrix(variable: nn.Variable) -> bool:
-    return sum(size > 1 for size in variable.shape) > 1
-
-
-def _norm(array: np.ndarray) -> float:
-    # In float64, where neither a vanishing nor an exploding gradient's square is lost.
-    wide = (chunk.astype(np.float64) for chunk in (chunks(array) if array.size else ()))
-    return math.sqrt(sum(np.einsum("i,i", chunk, chunk) for chunk in wide))
+def _unscale(found: dict[str, nn.Variable], measured: dict[str, MeasuredParameter]) -> None:
+    """Takes the loss scale out of the gradients from which no solver has taken it yet."""
+    if follower.state.loss_scale == 1:
+        return
+    done = {variable for solver in follower.state.rescaled for variable in solver.get_parameters().values()}
+    scaled = [each for name, each in measured.items() if each.gradient and found[name] not in done]
+    overflowed = any(each.gradient and each.gradient.statistics.non_finite for each in scaled)
+    for each in scaled:
+        each.gradient_factor = 1 / follower.state.loss_scale
+        if overflowed:  # The scale's doing, which says nothing of the true gradient.
+            each.gradient = None

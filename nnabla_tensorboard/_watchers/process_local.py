@@ -8,13 +8,14 @@ Value = TypeVar("Value")
 
 
 class ProcessLocal(Generic[Value]):
-    """A copy shares the value. Another process gets None, and finds its own network."""
+    """A copy gets the same value if it is `shared`, or else None. Another process gets None, and finds its own."""
 
-    def __init__(self, value: Value | None = None) -> None:
+    def __init__(self, value: Value | None = None, shared: bool = True) -> None:
         self.value = value
+        self._shared = shared
 
     def __deepcopy__(self, memo: Any) -> ProcessLocal[Value]:
-        return ProcessLocal(self.value)
+        return ProcessLocal(self.value if self._shared else None, self._shared)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ProcessLocal, ()
+        return ProcessLocal, (None, self._shared)

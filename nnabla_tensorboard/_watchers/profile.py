@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import time
-from typing import Any, ContextManager, Iterator
+from typing import Any, ContextManager, Iterator, Sequence
 
-import numpy as np
-from nnabla.ext_utils import import_extension_module
+import nnabla as nn
 
 from .._graph import graph_def
 from .._graph.model import Node
 from .._monitors.scheduled import NOTHING_TO_DO, ScheduledMonitor
+from .._nnabla.arrays import bytes_of
+from .._nnabla.devices import wait_for
+from .._nnabla.follower import Pass, install
 from .._nnabla.parameters import Parameters
-from .._nnabla.passes import Observer, observing, why_nothing_ran
 from .._summaries import graph
 from .._writer.base import to_step
+from .capture import BlockObserver, why_nothing_ran
 from .layers import Layers
 from .process_local import ProcessLocal
+from .tags import ProfileTags
 
 TABLE_ROWS = 20
 
@@ -25,10 +28,15 @@ TABLE_ROWS = 20
 class MonitorProfile(ScheduledMonitor):
     """Logs each function's time and output bytes, for the Graphs page's colours and a table of the slowest.
 
-    `outputs` and `parameters` are as in `to_graph_def`.
+    Args:
+        name: The tag of the timed graph.
+        monitor: The Monitor to log to.
+        outputs: The network's output Variable, or a list or dict of them.
+        interval: A step is timed at index 0 and at the last index of each interval.
+        parameters: Gives the layers their names, as in `to_graph_def`.
     """
 
-    _TAG_ENDINGS = "(/slowest layers)?"
+    _TAG_ENDINGS = ProfileTags.endings()
 
     def __init__(
         self, name: str, monitor: Any, outputs: Any, interval: int = 1000, *, parameters: Parameters = None
@@ -37,6 +45,7 @@ class MonitorProfile(ScheduledMonitor):
         self._parameters = ProcessLocal(parameters)
         self._network = ProcessLocal(Layers(outputs, parameters))
         self._output.claim(name, "graph")
+        install()
 
     def capture(self, index: int) -> ContextManager[None]:
         """Put this around your own forward and backward pass."""
@@ -47,54 +56,46 @@ class MonitorProfile(ScheduledMonitor):
     @contextlib.contextmanager
     def _capture(self, index: int) -> Iterator[None]:
         clock = _Clock()
-        with observing(clock):
+        with clock.following():
             yield
         network = self._network.value
         if network is None and clock.seconds:
-            network = Layers.around(next(iter(clock.seconds)), self._parameters.value)
+            network = Layers.around(clock.roots, self._parameters.value)
         timed = {node: f for f, node in network.of_function.items() if f in clock.seconds} if network else {}
         if network and timed:
             seconds = {node: clock.seconds[function] for node, function in timed.items()}
             sizes = {node: clock.output_bytes.get(function, 0) for node, function in timed.items()}
             costs = {node.name: graph.Cost(sum(seconds[node]), sizes[node], node.shapes) for node in timed}
             summary = graph.encode(self.name, graph_def.encode(network.nodes), costs)
-            self._output.write("graph", self.name, summary, index, None)
-            self._directory.writer.add_text(f"{self.name}/slowest layers", _table(seconds, sizes), index)
+            self._output.write("graph", ProfileTags.GRAPH.of(self.name), summary, index, None)
+            self._directory.writer.add_text(ProfileTags.SLOWEST.of(self.name), _table(seconds, sizes), index)
         else:
             self._warn("nothing", why_nothing_ran(index, bool(clock.seconds)))
 
 
-class _Clock(Observer):
+class _Clock(BlockObserver):
     innermost = True
 
     def __init__(self) -> None:
         self.seconds: dict[Any, list[float]] = {}  # Forward and backward.
         self.output_bytes: dict[Any, int] = {}
+        self.roots: Sequence[nn.Variable] = ()
         self._start = 0.0
 
-    def before(self, function: Any, backward: bool) -> None:
-        _wait_for(function.context)
+    def before_pass(self, run: Pass) -> bool:
+        self.roots = self.roots or run.roots
+        return True
+
+    def before_function(self, function: Any, backward: bool) -> None:
+        wait_for(function.context)
         self._start = time.perf_counter()
 
-    def after(self, function: Any, backward: bool) -> None:
-        _wait_for(function.context)
+    def after_function(self, function: Any, backward: bool) -> None:
+        wait_for(function.context)
         elapsed = time.perf_counter() - self._start
         self.seconds.setdefault(function, [0.0, 0.0])[backward] += elapsed
         if not backward:
-            self.output_bytes[function] = sum(_bytes(variable.data) for variable in function.outputs)
-
-
-def _wait_for(context: Any) -> None:
-    """A CUDA function returns as soon as its kernels are queued."""
-    if context.backend[0].startswith(("cuda", "cudnn")):
-        import_extension_module("cuda").synchronize(device_id=context.device_id)
-
-
-def _bytes(array: Any) -> int:
-    try:
-        return array.size * np.dtype(array.dtype).itemsize
-    except RuntimeError:  # A lazily filled array has no memory yet.
-        return 0
+            self.output_bytes[function] = sum(bytes_of(variable.data) for variable in function.outputs)
 
 
 def _table(seconds: dict[Node, list[float]], sizes: dict[Node, int]) -> str:

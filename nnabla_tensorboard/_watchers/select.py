@@ -15,18 +15,24 @@ _NAMES_LISTED = 20
 
 def select(owner: str, kind: str, names: Collection[str], include: Selector, exclude: Selector) -> list[str]:
     """The `names` that `include` matches and `exclude` does not. A glob that matches a scope takes all in it."""
-    included = set(names) if include is None else set()
     for choice in _choices(owner, include):
-        matched = _matching(choice, names)
-        if not matched:  # Also when other globs match, or a typing mistake would pass unseen.
+        if not _matching(choice, names):  # Also when other globs match, or a typing mistake would pass unseen.
             raise ValueError(f"{owner!r}: include={choice!r} matches no {kind}. {_listing(kind, names)}")
-        included |= matched
-    for choice in _choices(owner, exclude):
-        included -= _matching(choice, names)
-    if not included:
+    selected = matching(owner, names, include, exclude)
+    if not selected:
         raise ValueError(
             f"{owner!r}: include={include!r}, exclude={exclude!r} leaves no {kind}. {_listing(kind, names)}"
         )
+    return selected
+
+
+def matching(owner: str, names: Collection[str], include: Selector, exclude: Selector) -> list[str]:
+    """As `select`, for one of several networks, of which a selection need not match each."""
+    included = set(names) if include is None else set()
+    for choice in _choices(owner, include):
+        included |= _matching(choice, names)
+    for choice in _choices(owner, exclude):
+        included -= _matching(choice, names)
     return [name for name in names if name in included]
 
 

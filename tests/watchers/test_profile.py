@@ -10,7 +10,7 @@ from support import last, steps, text
 from tensorboard.compat.proto.config_pb2 import RunMetadata
 
 from nnabla_tensorboard import Monitor, MonitorProfile, to_graph_def
-from nnabla_tensorboard._watchers import profile
+from nnabla_tensorboard._nnabla import devices
 
 
 class Slow(networks.Double):
@@ -37,7 +37,7 @@ def test_time_and_bytes_go_to_the_graphs_nodes():
 
 
 def test_cuda_is_waited_for_and_the_cpu_is_not(monkeypatch):
-    monkeypatch.setattr(profile, "import_extension_module", extension := mock.Mock())
-    profile._wait_for(nn.Context(["cpu:float"], "", "0"))
-    profile._wait_for(nn.Context(["cudnn:float", "cuda:float", "cpu:float"], "CudaCachedArray", "1"))
+    monkeypatch.setattr(devices, "import_extension_module", extension := mock.Mock())
+    devices.wait_for(nn.Context(["cpu:float"], "", "0"))
+    devices.wait_for(nn.Context(["cudnn:float", "cuda:float", "cpu:float"], "CudaCachedArray", "1"))
     assert extension.mock_calls == [mock.call("cuda"), mock.call().synchronize(device_id="1")]

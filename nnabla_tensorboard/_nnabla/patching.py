@@ -1,0 +1,35 @@
+"""Puts wrappers around NNabla's own methods, so that we hear of the calls that a script makes.
+
+NNabla's global hooks would need no patch, but they cannot do the job. They do not say whether a pass is forward or
+backward, which solver is at work, or whether it is updating. They fire in every thread, and setting one while another
+thread runs a graph crashes the process. They also fire inside LSTM, SpectralNorm and their kin, where NNabla raises.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import gc
+import sys
+from typing import Any, Callable
+
+Method = Callable[..., Any]
+
+
+def wrap_method(owner: type, name: str, make_wrapper: Callable[[Method], Method]) -> None:
+    """For objects that exist already, too. NNabla's classes are Cython's, on which `setattr` is refused."""
+    (attributes,) = gc.get_referents(vars(owner))  # The dict behind the read-only view.
+    attributes[name] = functools.wraps(attributes[name])(make_wrapper(attributes[name]))
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))  # Python caches each type's methods.
+
+
+def wrap_function(function: Method, make_wrapper: Callable[[Method], Method]) -> None:
+    """In every module that holds it under its own name, as after `from nnabla import forward_all`."""
+    name, wrapper = function.__name__, functools.wraps(function)(make_wrapper(function))
+    for module in list(sys.modules.values()):
+        # Not through getattr, which wakes modules that load lazily.
+        if (
+            isinstance(module, type(sys))
+            and (names := object.__getattribute__(module, "__dict__")).get(name) is function
+        ):
+            names[name] = wrapper
