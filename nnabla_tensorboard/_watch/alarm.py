@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import functools
-from typing import Callable, Iterable
+from typing import Callable, Iterable, Mapping
 
 import nnabla as nn
 import numpy as np
-from nnabla.solver import Solver
 
 from .._nnabla.arrays import has_value, is_written, view
 from .._nnabla.follower import training_context
 from .._watchers.meter import Meter
 from .._watchers.origin import BACKWARD, MAX_SKIPPED_UPDATES, WEIGHTS, Origin, Trace
-from .measurement import Measurement, Passes
+from .measurement import Measurement
+from .passes import Passes
 
 
 class Alarm:
@@ -34,20 +34,20 @@ class Alarm:
         last = root.parent
         losses = last.inputs if last.info.type_name == "Sink" else [root]
         bad = _non_finite(((loss, loss.data) for loss in losses if has_value(loss.data)), last.context)
-        if bad and (network := passes.latest_network()):
+        if bad:
             passes.probe.meter.finish()
-            self._suspect = Trace(network, passes.probe).from_loss()
+            self._suspect = Trace(passes.network_of(root), passes.probe).from_loss()
             if any(np.isnan(view(loss.data)).any() for loss in bad):
                 self._ring(self._suspect)
 
-    def before_update(self, solver: Solver, passes: Passes) -> None:
+    def before_update(self, held: Mapping[str, nn.Variable], passes: Passes) -> None:
         self._skipped = 0
-        self._check_gradients(solver, passes)
+        self._check_gradients(held, passes)
 
-    def on_skip(self, solver: Solver, passes: Passes) -> None:
+    def on_skip(self, held: Mapping[str, nn.Variable], passes: Passes) -> None:
         self._skipped += 1
         if self._skipped == MAX_SKIPPED_UPDATES:
-            self._check_gradients(solver, passes)
+            self._check_gradients(held, passes)
         self._suspect = None
 
     def check_weights(self, measurement: Measurement) -> None:
@@ -57,11 +57,10 @@ class Alarm:
                 sentence = f"the parameter {each.name} has a NaN or infinity, though the loss and gradients had none."
                 self._ring(Origin(WEIGHTS, None, False, sentence, "An update at or before this step has made it."))
 
-    def _check_gradients(self, solver: Solver, passes: Passes) -> None:
+    def _check_gradients(self, held: Mapping[str, nn.Variable], passes: Passes) -> None:
         self._ring(self._suspect)
         if self.rang:
             return
-        held = solver.get_parameters()
         bad = _non_finite(((v, grad) for v in held.values() if is_written(grad := v.grad)), training_context())
         if bad:
             passes.probe.meter.finish()

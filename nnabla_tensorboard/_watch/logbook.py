@@ -16,9 +16,11 @@ from .._monitors.directory import MonitorDirectory
 from .._monitors.monitor import Monitor
 from .._monitors.setup import record_setup
 from .._monitors.system import MonitorSystem
+from .._watchers.origin import Origin
 from .._writer.base import default_logdir
-from .measurement import Measurement, Selection
+from .measurement import Measurement
 from .report import Report
+from .selection import Selection
 from .steps import StepClock
 
 # How long to wait for the script's indices. In a new directory a wrong guess replaces nothing.
@@ -56,6 +58,9 @@ class Logbook:
         """Call `action` with that round's step, now or as soon as it is known."""
         self._waiting.append((round_, action))
         self._run_waiting()
+
+    def write_non_finite(self, origin: Origin, told: bool, step: int) -> None:
+        (self.report or self._start()).write_non_finite(step, origin, told)
 
     def advance(self, round_: int, labelled: bool) -> None:
         """Write what is ready. `labelled` says that the script has had its turn to log the index of `round_`."""

@@ -11,7 +11,6 @@ from .._graph.live import leaves_of
 from .._nnabla.parameters import Parameters, module_parameters, named_parameters, root_parameters
 from .._nnabla.search import instances_of
 from .._watchers.layers import Layers
-from .solvers import held_by
 
 _MAX_IDLE_SEARCHES = 3
 
@@ -46,7 +45,9 @@ class Names:
     def learn(self, solver: Solver) -> None:
         """Name whatever it holds."""
         known = set(self.table().values())
-        if not self.restricted and (unknown := [each for each in held_by([solver]) if each not in known]):
+        if not self.restricted and (
+            unknown := [each for each in solver.get_parameters().values() if each not in known]
+        ):
             self._search(unknown, solver)
 
     def _search(self, unknown: list[nn.Variable], *solvers: Solver) -> bool:

@@ -14,7 +14,8 @@ from .._watchers.layer_probe import MeasuredLayer
 from .._watchers.origin import Origin
 from .._watchers.tags import ActivationTags, ParameterTags, RateTags, TimeTags, keeps_name
 from .._writer.listeners import Alert
-from .measurement import Measurement, Selection
+from .measurement import Measurement
+from .selection import Selection
 
 TIME = "time"
 
@@ -74,14 +75,14 @@ class Report:
                 f"or layer with cards. Their names are like {', '.join(names)}.",
             )
 
-    def tell_of_non_finite(self, step: int, origin: Origin) -> None:
+    def write_non_finite(self, step: int, origin: Origin, told: bool) -> None:
+        """`told` says that the findings tell the user."""
         title = f"Step {step}: {origin.sentence}"
-        logger.warning(f"watch: {title}\n{origin.evidence}".rstrip())
-        self._output.alert(Alert(title, origin.evidence, step))
-
-    def keep_non_finite(self, step: int, origin: Origin) -> None:
-        text = literal(f"Step {step}: {origin.sentence}\n{origin.evidence}")
-        self.directory.writer.add_text(ActivationTags.NON_FINITE.of(self._activations), text, step)
+        text = f"{title}\n{origin.evidence}".rstrip()
+        self.directory.writer.add_text(ActivationTags.NON_FINITE.of(self._activations), literal(text), step)
+        if not told:
+            logger.warning(f"watch: {text}")
+            self._output.alert(Alert(title, origin.evidence, step))
 
     def _draw(self, measurements: Sequence[Measurement]) -> None:
         """A graph is written when it has a node that none before had, as when a network grows."""

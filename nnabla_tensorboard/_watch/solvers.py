@@ -11,7 +11,10 @@ from nnabla.solver import Solver
 
 from .._graph.model import common, split
 from .._nnabla.parameters import numbered
+from .._nnabla.search import instances_of
 from .._nnabla.solvers import is_abandoned
+from .names import Names
+from .steps import RoundSchedule
 
 Solvers = Optional[Union[Solver, Sequence[Solver], Mapping[str, Solver]]]
 
@@ -23,11 +26,19 @@ class Track:
     solver: Solver
     name: str = ""
     last_round: int = -2
-    measured_round: int | None = None  # The last in which it was measured for showing.
-    first_round: int = 0
+    schedule: RoundSchedule | None = None
     roots: frozenset[int] = frozenset()  # The hashes of the Variables whose passes led to its last update.
-    held: set[int] = dataclasses.field(default_factory=set)  # The hashes of its parameters.
-    names: dict[int, str] = dataclasses.field(default_factory=dict)  # Of those that have one, in the network's order.
+    parameters: dict[str, nn.Variable] = dataclasses.field(default_factory=dict)  # Under our names, in their order.
+    _held: set[int] = dataclasses.field(default_factory=set)
+
+    def refresh(self, names: Names) -> None:
+        """It runs at every update, so it looks names up only when the solver's parameters have changed."""
+        held = {hash(variable): variable for variable in self.solver.get_parameters().values()}
+        if held.keys() != self._held:
+            names.learn(self.solver)
+            self._held = set(held)
+            by_hash = {hash(v): name for name, v in reversed(names.table().items()) if hash(v) in held}
+            self.parameters = {name: held[key] for key, name in reversed(by_hash.items())}
 
 
 class Tracks:
@@ -39,6 +50,8 @@ class Tracks:
         self.updates: Mapping[Track, int] = {}  # Replaced at each update, so that the clock can keep it.
         self.given = _named(given)
         self._uses = Counter(self.given.values())
+        self._expected: set[int] | None = None  # The hashes of what other solvers held at the first update.
+        self._shares_network = False
 
     def follows(self, solver: Solver) -> bool:
         return not self.given or solver in self.given
@@ -57,7 +70,6 @@ class Tracks:
         self.updates = {track: count for track, count in self.updates.items() if track in self.all}
         track = Track(solver, self.given.get(solver, ""))
         self.all.append(track)
-        track.first_round = self.next_round(track)
         return track
 
     def next_round(self, track: Track) -> int:
@@ -72,15 +84,28 @@ class Tracks:
         self.round = track.last_round = self.next_round(track)
         self.updates = {**self.updates, track: self.updates.get(track, 0) + 1}
 
-    def name(self, track: Track, parameter_names: Iterable[str]) -> str:
+    def name(self, track: Track) -> str:
         """The user's name for it, or the scope that holds all its parameters, or its kind."""
         if not track.name:
-            scope = common(*[split(name)[:-1] for name in parameter_names] or [()])
+            scope = common(*[split(name)[:-1] for name in track.parameters] or [()])
             track.name = numbered("/".join(scope) or track.solver.name.lower(), self._uses)
         return track.name
 
+    def held_by_others(self, track: Track, named: Iterable[nn.Variable]) -> set[nn.Variable]:
+        """Those of `named` that another solver holds, and this one does not."""
+        if self._expected is None:  # At the first update, a GAN's second solver has not been heard of.
+            self._expected = set(map(hash, _held_by(self.given or instances_of(Solver)) - _held_by([track.solver])))
+        held = set(map(hash, _held_by(each.solver for each in self.all))) | self._expected
+        others = {variable for variable in named if hash(variable) in held} - _held_by([track.solver])
+        self._shares_network |= bool(others)
+        return others
 
-def held_by(solvers: Iterable[Solver]) -> set[nn.Variable]:
+    @property
+    def are_several(self) -> bool:
+        return len(self.all) > 1 or self._shares_network
+
+
+def _held_by(solvers: Iterable[Solver]) -> set[nn.Variable]:
     return {variable for solver in solvers for variable in solver.get_parameters().values()}
 
 

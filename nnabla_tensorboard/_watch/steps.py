@@ -122,3 +122,23 @@ class StepClock:
         series.counts_iterations = False
         if series is self._clock:
             self._clock, self._stride = None, math.inf
+
+
+class RoundSchedule:
+    """Due at first, and then in the first round that reaches the last step of each interval."""
+
+    def __init__(self, clock: StepClock, interval: int, last_round: int | None = None) -> None:
+        self._clock, self._interval = clock, interval
+        self._last_round = last_round
+        self._last_step: int | None = None
+
+    def is_due(self, round_: int) -> bool:
+        if self._last_round is None:
+            return True
+        last = self._clock.step_of(self._last_round) if self._last_step is None else self._last_step
+        if self._clock.settled:  # Later, counting back to that round would be only an estimate.
+            self._last_step = last
+        return (self._clock.step_of(round_) + 1) // self._interval > (last + 1) // self._interval
+
+    def done(self, round_: int) -> None:
+        self._last_round, self._last_step = round_, None

@@ -11,8 +11,6 @@ from .._monitors.directory import MonitorDirectory
 from .._nnabla.follower import Pass
 from .._support.notices import logger
 from .._watchers.origin import Origin
-from .measurement import Measurement
-from .stopwatch import Times
 
 if TYPE_CHECKING:
     from .training import Training
@@ -27,7 +25,7 @@ class Update(NamedTuple):
     learning_rate: float
     parameters: Mapping[str, nn.Variable]  # Under their names in the records. Their `need_grad` means nothing.
     gradient_factor: float  # The gradients, as they are now, times this have no loss scale in them.
-    calls: tuple[str, ...]  # The solver's methods that the script has called since the last backward pass.
+    calls: tuple[str, ...]  # Which of weight_decay and clip_grad_by_norm it has done since the backward pass.
 
 
 class Subscriber:
@@ -49,26 +47,14 @@ class Subscriber:
 
     def after_pass(self, run: Pass) -> None: ...
 
-    def on_gradients(self, update: Update) -> None:
-        """The gradients are whole, and neither decayed nor clipped. The script may still skip the update."""
-
     def before_update(self, update: Update) -> None: ...
 
     def after_update(self, update: Update) -> None: ...
 
-    def wants_measurement(self, round_: int) -> bool:
-        """Return True to have a round measured that is not due. It is not shown."""
-        return False
-
-    def on_measurement(self, measurement: Measurement) -> None:
-        """Follows `after_update`, in rounds that are due or asked for."""
-
-    def on_times(self, round_: int, times: Times) -> None: ...
-
     def on_start(self, directory: MonitorDirectory, first_step: int) -> None:
         """The steps are known from now on. Nothing may be logged before."""
 
-    def on_non_finite(self, step: int, origin: Origin) -> bool:
+    def on_non_finite(self, round_: int, origin: Origin) -> bool:
         """The first NaN or infinity. Return True if you tell the user, so that `watch` does not."""
         return False
 

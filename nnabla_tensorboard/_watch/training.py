@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import threading
 from typing import Any, Callable, Sequence
@@ -17,32 +16,22 @@ from .._nnabla.solvers import earlier_updates
 from .._support.notices import logger
 from .._watchers.layers import Layers
 from .._watchers.origin import Origin
-from .._watchers.parameter_probe import ParameterCards
 from .alarm import Alarm
 from .logbook import Logbook
-from .measurement import Measurement, ParameterMeasuring, Passes, Selection
+from .measurement import UpdateProbe
 from .names import Names
-from .solvers import Track, Tracks, held_by
+from .passes import Passes
+from .selection import Selection
+from .solvers import Track, Tracks
+from .steps import RoundSchedule
 from .stopwatch import Stopwatch
 from .subscriber import Subscriber, Update
 
-_EARLY_LAP = 5, 25  # The rounds between which the subscribers get a first time split.
-
-
-@dataclasses.dataclass
-class _Coming:
-    """An update whose gradients are whole."""
-
-    update: Update
-    rescaled: float  # What `scale_grad` had multiplied them by.
-    shown: bool
-    measuring: ParameterMeasuring | None = None
-    networks: list[Layers] = dataclasses.field(default_factory=list)
-    others: set[nn.Variable] = dataclasses.field(default_factory=set)  # What only other solvers hold.
+_FIRST_STEP_ROUNDS = 8  # A GAN's second network may show up this late in the first iteration.
 
 
 class Training(follower.Observer):
-    """Each solver is measured at its first update from a due step on, so that one that updates rarely is not missed."""
+    """Each solver is measured at its first update from a due step on, so one that updates rarely is not missed."""
 
     times_passes = True
 
@@ -58,14 +47,11 @@ class Training(follower.Observer):
         self._alarm = Alarm(self._on_non_finite)
         self._measuring_layers = False
         self._hooked: list[Subscriber] = []
-        self._coming: dict[Track, _Coming] = {}
-        self._calls: dict[Solver, list[str]] = {}
-        self._not_yet_updated: set[int] | None = None  # The hashes of what other solvers held at the first update.
-        self._period_round: int | None = None  # The last round that opened a period.
-        self._stopwatch, self._early_stopwatch = Stopwatch(), Stopwatch()
+        self._probes: dict[Solver, UpdateProbe] = {}  # Of the updates that are due, and have begun.
+        self._adjusted: dict[Solver, list[str]] = {}
+        self._periods = RoundSchedule(logbook.clock, interval)
+        self._stopwatch = Stopwatch()
         logbook.on_start = functools.partial(self.tell_subscribers, "on_start")
-
-    # For the subscribers.
 
     @property
     def round(self) -> int:
@@ -84,6 +70,10 @@ class Training(follower.Observer):
         """Under the names that the records have."""
         return self._names.network(roots)
 
+    def parameters(self) -> dict[str, nn.Variable]:
+        """All that have a name so far."""
+        return self._names.table()
+
     def solvers(self) -> list[Solver]:
         """All of the process, whether they have updated or not. It searches the process, so call it rarely."""
         return instances_of(Solver)
@@ -94,15 +84,11 @@ class Training(follower.Observer):
 
     def release(self) -> None:
         """Let go of the script's graphs and solvers."""
-        self._passes, self._coming, self._calls, self.tracks.all = Passes(self._names), {}, {}, []
-
-    # The follower's calls.
+        self._passes, self._probes, self._adjusted, self.tracks.all = Passes(self._names), {}, {}, []
 
     def hears_solver_of(self, thread: int) -> bool:
         # `watch` may be called in one thread, and the training run in another.
-        if thread != self.thread and (
-            self.tracks.round < 0 or all(t.ident != self.thread for t in threading.enumerate())
-        ):
+        if thread != self.thread and (self.tracks.round < 0 or not _is_alive(self.thread)):
             self.thread, self._stopwatch = thread, Stopwatch()
         return thread == self.thread
 
@@ -111,10 +97,9 @@ class Training(follower.Observer):
             self._passes = Passes(self._names)
         self.logbook.advance(self.tracks.round, labelled=True)
         self._passes.note(run)
-        if run.backward:
-            self._coming, self._calls = {}, {}
         self._measuring_layers = self._activations and self._prepare_layers(run)
         if run.backward:
+            self._probes, self._adjusted = {}, {}
             self._alarm.check_loss(run.roots[0], self._passes)
         self._hooked = self.tell_subscribers("before_pass", run)
         return self._measuring_layers or bool(self._hooked)
@@ -133,15 +118,17 @@ class Training(follower.Observer):
         self.tell_subscribers("after_pass", run)
 
     def before_solver(self, solver: Solver, method: str) -> None:
-        if (method == follower.UPDATE or method in follower.ADJUSTMENTS) and self.tracks.follows(solver):
-            track = self.tracks.of(solver)
-            coming = self._coming.get(track) or self._begin_update(track)
-            if method == follower.UPDATE:
-                self._alarm.before_update(solver, self._passes)
-                if coming.measuring:
-                    coming.measuring.before_update()
-                coming.update = self._update(track, coming.update.parameters)
-                self.tell_subscribers("before_update", coming.update)
+        if not (method == follower.UPDATE or method in follower.ADJUSTMENTS) or not self.tracks.follows(solver):
+            return
+        track = self._track_of(solver)
+        # Now the gradients are whole, and neither decayed nor clipped, which would hide a fading or exploding one.
+        if solver not in self._probes and self._is_due(track):
+            self._probes[solver] = UpdateProbe(track, self.tracks, self._passes, self._names, self._selection)
+        if method == follower.UPDATE:
+            self._alarm.before_update(track.parameters, self._passes)
+            if solver in self._probes:
+                self._probes[solver].before_update()
+            self.tell_subscribers("before_update", self._update(track))
 
     def after_solver(self, solver: Solver, method: str, result: Any) -> None:
         if not self.tracks.follows(solver):
@@ -149,10 +136,10 @@ class Training(follower.Observer):
         if method == follower.UPDATE:
             self._end_update(self.tracks.of(solver))
         elif method in follower.CHECKS and result:  # The script will skip this update.
-            self._alarm.on_skip(solver, self._passes)
+            self._alarm.on_skip(self._track_of(solver).parameters, self._passes)
             self._passes.used = True
-        elif method != follower.ZERO:
-            self._calls.setdefault(solver, []).append(method)
+        elif method in follower.ADJUSTMENTS:
+            self._adjusted.setdefault(solver, []).append(method)
 
     def fail(self, error: Exception) -> None:
         follower.unfollow(self)
@@ -160,123 +147,62 @@ class Training(follower.Observer):
         logger.warning(f"watch has stopped, and training goes on: {error!r}")
         logger.debug("It stopped here:", exc_info=error)
 
-    # What is due.
+    def _track_of(self, solver: Solver) -> Track:
+        track = self.tracks.of(solver)
+        track.refresh(self._names)
+        if track.schedule is None:
+            if self.tracks.round < 0:
+                self.logbook.earlier_updates = earlier_updates(solver)
+            joins = None if self._in_first_step() else self.tracks.next_round(track) - 1
+            track.schedule = RoundSchedule(self.logbook.clock, self.interval, joins)
+        return track
 
-    def _is_due(self, last_round: int | None, round_: int) -> bool:
-        """Whether the last index of an interval has been reached since `last_round`."""
-        if last_round is None:
-            return True
-        return (self.step_of(round_) + 1) // self.interval > (self.step_of(last_round) + 1) // self.interval
+    def _in_first_step(self) -> bool:
+        return self.tracks.round <= 0 or (self.tracks.round < _FIRST_STEP_ROUNDS and not self.logbook.clock.settled)
 
-    def _track_is_due(self, track: Track) -> bool:
-        first = track.first_round - 1 if track.first_round > 0 else None
-        return self._is_due(
-            first if track.measured_round is None else track.measured_round, self.tracks.next_round(track)
-        )
+    def _is_due(self, track: Track) -> bool:
+        return track.schedule is not None and track.schedule.is_due(self.tracks.next_round(track))
 
     def _prepare_layers(self, run: Pass) -> bool:
         """Which solver a pass is for shows only afterwards, so it is measured if it may be for one that is due."""
         hashes, round_ = set(map(hash, run.roots)), self.tracks.round
         owners = [track for track in self.tracks.all if not hashes.isdisjoint(track.roots)]
         likely = [track for track in self.tracks.all if track in owners or track.last_round >= round_ - 1]
-        shown = (round_ <= 0 and not owners) or any(map(self._track_is_due, likely))
-        if not (shown or self.tell_subscribers("wants_measurement", self.round)):
-            return False
-        return self._passes.prepare(run, self._selection if shown else None, familiar=bool(owners))
+        due = (not owners and self._in_first_step()) or any(map(self._is_due, likely))
+        return due and self._passes.prepare(run, self._selection, familiar=bool(owners))
 
-    # An update.
-
-    def _begin_update(self, track: Track) -> _Coming:
-        if self.tracks.round < 0:
-            self.logbook.earlier_updates = earlier_updates(track.solver)
-        held = self._named_parameters(track)
-        update = self._update(track, held)
-        rescaled = follower.state.rescaled.get(track.solver, 1.0)
-        coming = self._coming[track] = _Coming(update, rescaled, self._track_is_due(track))
-        if coming.shown or self.tell_subscribers("wants_measurement", update.round):
-            coming.networks = self._passes.networks()
-            used = {node.label: node.source for network in coming.networks for node in network.parameters}
-            coming.others = self._held_elsewhere(track, {*used.values(), *held.values()}) - set(held.values())
-            loose = {name: v for name, v in used.items() if name not in held and v not in coming.others}
-            cards = self._selection.parameters(self._names.table()) if coming.shown else ParameterCards({}, False)
-            coming.measuring = ParameterMeasuring(held, loose, cards)
-        self.tell_subscribers("on_gradients", update)
-        return coming
-
-    def _update(self, track: Track, held: Any) -> Update:
-        solver, round_ = track.solver, self.tracks.next_round(track)
+    def _update(self, track: Track) -> Update:
+        solver = track.solver
         factor = 1.0 if solver in follower.state.rescaled else 1 / follower.state.loss_scale
-        calls = tuple(self._calls.get(solver, ()))
-        return Update(solver, self.tracks.name(track, held), round_, solver.learning_rate(), held, factor, calls)
-
-    def _named_parameters(self, track: Track) -> dict[str, nn.Variable]:
-        """It runs at every update, so it looks names up only when the solver's parameters change."""
-        held = {hash(variable): variable for variable in track.solver.get_parameters().values()}
-        if held.keys() != track.held:
-            self._names.learn(track.solver)
-            track.held = set(held)
-            track.names = {hash(v): name for name, v in self._names.table().items() if hash(v) in held}
-        return {name: held[key] for key, name in track.names.items()}
-
-    def _held_elsewhere(self, track: Track, own: set[nn.Variable]) -> set[nn.Variable]:
-        if self._not_yet_updated is None:  # A GAN's second solver has not been heard of at the first update.
-            known = {hash(variable) for variable in (*own, *self._names.table().values())}
-            others = [each for each in self.tracks.given or self.solvers() if each is not track.solver]
-            self._not_yet_updated = known & {hash(variable) for variable in held_by(others)}
-        held = held_by(each.solver for each in self.tracks.all if each is not track)
-        held |= {variable for variable in own if hash(variable) in self._not_yet_updated}
-        elsewhere = self._not_yet_updated - track.held
-        self.logbook.several_solvers |= len(self.tracks.all) > 1 or bool(elsewhere)
-        return held
+        name, round_, calls = self.tracks.name(track), self.tracks.next_round(track), self._adjusted.get(solver, ())
+        return Update(solver, name, round_, solver.learning_rate(), track.parameters, factor, tuple(calls))
 
     def _end_update(self, track: Track) -> None:
-        coming = self._coming.pop(track, None)
-        if coming is None:  # We began to follow during this call.
-            return
-        measurement = coming.measuring and self._measurement(coming, coming.measuring)
+        update, probe = self._update(track), self._probes.pop(track.solver, None)
+        measurement = probe.finish(update.round, update.name) if probe else None
         if measurement:
             self._alarm.check_weights(measurement)
         self.tracks.count_update(track)
-        self._calls.pop(track.solver, None)
-        track.roots = frozenset(self._passes.hashes)
-        round_ = self.tracks.round
-        self.tell_subscribers("after_update", coming.update)
-        if measurement:
-            self.tell_subscribers("on_measurement", measurement)
-            if coming.shown:
-                track.measured_round = round_
-                if self._is_due(self._period_round, round_):
-                    self._period_round, measurement.opens_period = round_, True
-                    measurement.times = self._lap(self._stopwatch)
-                self.logbook.hold(measurement)
-        if round_ in _EARLY_LAP and track is self.tracks.all[0]:
-            self._lap(self._early_stopwatch)
-        self._passes.used = True
-        self.logbook.advance(round_, labelled=False)
-
-    def _measurement(self, coming: _Coming, measuring: ParameterMeasuring) -> Measurement:
-        update, factor = coming.update, follower.unscaling_factor(coming.update.solver)
-        parameters = measuring.finish(factor / coming.rescaled if coming.rescaled else 1.0)
-        measurement = Measurement(
-            update.round, update.name, update.learning_rate, parameters, list(self._names.table())
-        )
-        self._passes.add_to(measurement, coming.networks, coming.others, factor)
-        return measurement
-
-    def _lap(self, stopwatch: Stopwatch) -> Any:
-        if times := stopwatch.lap(self.tracks.round):
-            self.tell_subscribers("on_times", self.tracks.round, times)
-        return times
+        self._adjusted.pop(track.solver, None)
+        track.roots, self._passes.used = frozenset(self._passes.hashes), True
+        self.tell_subscribers("after_update", update)
+        if measurement and track.schedule:
+            track.schedule.done(update.round)
+            if self._periods.is_due(update.round):
+                self._periods.done(update.round)
+                measurement.opens_period, measurement.times = True, self._stopwatch.lap(update.round)
+            self.logbook.hold(measurement)
+        self.logbook.several_solvers |= self.tracks.are_several
+        self.logbook.advance(update.round, labelled=False)
 
     def _on_non_finite(self, origin: Origin) -> None:
-        def report(step: int) -> None:
-            assert self.logbook.report
-            self.logbook.report.keep_non_finite(step, origin)
-            if not self.tell_subscribers("on_non_finite", step, origin):
-                self.logbook.report.tell_of_non_finite(step, origin)
-
-        self.when_known(self.round, report)
+        told = bool(self.tell_subscribers("on_non_finite", self.round, origin))
+        self.when_known(self.round, functools.partial(self.logbook.write_non_finite, origin, told))
 
 
 def _tell_each(subscribers: list[Subscriber], method: str, *arguments: Any) -> list[Subscriber]:
     return [each for each in subscribers if not each.failed and tell(each, method, *arguments)]
+
+
+def _is_alive(thread: int) -> bool:
+    return any(each.ident == thread for each in threading.enumerate())

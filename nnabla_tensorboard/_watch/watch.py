@@ -18,8 +18,8 @@ from .._watchers.select import Selector
 from .._writer import listeners
 from .diagnosis import Diagnosis
 from .logbook import Logbook
-from .measurement import Selection
 from .names import Names
+from .selection import Selection
 from .solvers import Solvers, Tracks
 from .training import Training
 
