@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from ._graph.name_scope import name_scope
     from ._graph.sources import to_graph_def
+    from ._history.reader import RunLog, read_run, read_runs
     from ._monitors.histogram import MonitorHistogram
     from ._monitors.images import MonitorImage, MonitorImageTile
     from ._monitors.monitor import Monitor
@@ -42,12 +43,15 @@ _MODULES = {
     "MonitorSeries": "._monitors.series",
     "MonitorSystem": "._monitors.system",
     "MonitorTimeElapsed": "._monitors.timer",
+    "RunLog": "._history.reader",
     "SlackReport": "._slack.report",
     "SummaryWriter": "._writer.summary_writer",
     "Watch": "._watch.watch",
     "name_scope": "._graph.name_scope",
     "plot_series": "nnabla.monitor",
     "plot_time_elapsed": "nnabla.monitor",
+    "read_run": "._history.reader",
+    "read_runs": "._history.reader",
     "tile_images": "nnabla.monitor",
     "to_graph_def": "._graph.sources",
     "watch": "._watch.watch",

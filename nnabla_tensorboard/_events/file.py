@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-import platform
+import sys
 import time
 
 from tensorboard.compat.proto.event_pb2 import Event
 
 from .._support.process import fork_safe_lock
+from .names import new_name
 from .records import frame
 
 lock = fork_safe_lock()
@@ -19,7 +20,7 @@ lock = fork_safe_lock()
 MAX_OPEN_FILES = 32
 _descriptors: dict[str, int] = {}
 APPEND = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
-_last_stamp = 0
+WRITER = "nnabla_tensorboard"  # In the first record of a file of format version 2 or later.
 
 
 class EventFile:
@@ -29,6 +30,8 @@ class EventFile:
         self.directory = directory
         self.suffix = suffix
         self.path: str | None = None
+        self.begun: set[str] = set()  # Every path that it has had.
+        self._inode = 0
 
     def append(self, record: bytes) -> None:
         path = self.path
@@ -40,6 +43,13 @@ class EventFile:
         except OSError:
             self.end()  # A live TensorBoard may have read the torn bytes already, so the file is never used again.
             raise
+
+    def is_intact(self) -> bool:
+        """False if it has been deleted, or a rerun has put another file in its place."""
+        try:
+            return self.path is None or os.stat(self.path).st_ino == self._inode
+        except OSError:
+            return False
 
     def release(self) -> None:
         """Give the descriptor back. The next record goes to the same file."""
@@ -54,17 +64,17 @@ class EventFile:
     def _begin(self, record: bytes) -> None:
         self.end()
         os.makedirs(self.directory, exist_ok=True)
-        path = os.path.join(self.directory, _new_name(self.suffix))
-        version = frame(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
+        path = os.path.join(self.directory, new_name(self.directory, self.suffix))
         descriptor = _open(path, APPEND | os.O_CREAT | os.O_EXCL)
         try:
-            append_whole(descriptor, version + record)
+            append_whole(descriptor, first_record() + record)
         except OSError:
             _close(path)
             with contextlib.suppress(OSError):
                 os.remove(path)
             raise
-        self.path = path
+        self.path, self._inode = path, os.fstat(descriptor).st_ino
+        self.begun.add(path)
 
 
 def append_whole(descriptor: int, data: bytes) -> None:
@@ -94,9 +104,11 @@ def _close(path: str) -> None:
         os.close(_descriptors.pop(path))
 
 
-def _new_name(suffix: str) -> str:
-    # TensorBoard reads files in string order, so names must rise even where the clock is coarse.
-    global _last_stamp
-    _last_stamp = max(time.time_ns() // 1000, _last_stamp + 1)
-    seconds, microseconds = divmod(_last_stamp, 1_000_000)
-    return f"events.out.tfevents.{seconds:010d}.{microseconds:06d}.{platform.node()}.{os.getpid()}{suffix}"
+def first_record() -> bytes:
+    """It names the script, so that a later run can tell a rerun from another script that shares the directory."""
+    source = {"writer": f"{WRITER} {script_name()}"}
+    return frame(Event(wall_time=time.time(), file_version="brain.Event:2", source_metadata=source).SerializeToString())
+
+
+def script_name() -> str:
+    return ascii(os.path.basename(sys.argv[0]) if sys.argv else "")

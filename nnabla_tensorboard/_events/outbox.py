@@ -96,6 +96,12 @@ class Outbox:
             _with_backlog.discard(self)
 
 
+class NoOutbox(Outbox):
+    """For a writer that only checks its calls."""
+
+    def put(self, record: bytes) -> None: ...
+
+
 def report_loss(count: int, directory: str) -> None:
     if count:
         logger.warning(f"{count} events could not be written to {directory} and are lost.")

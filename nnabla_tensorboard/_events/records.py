@@ -5,46 +5,53 @@ from __future__ import annotations
 import os
 import struct
 from functools import lru_cache
-from typing import Iterator
+from typing import BinaryIO, Callable, Iterator
 
 from google_crc32c import value as crc32c
-from tensorboard.compat.proto.event_pb2 import Event
 
 _HEADER = struct.Struct("<QI")
 _CHECKSUM = struct.Struct("<I")
+FRAME_BYTES = _HEADER.size + _CHECKSUM.size
 
 
 def frame(data: bytes) -> bytes:
-    return b"".join((_header(len(data)), data, _checksum(data)))
+    return b"".join((header(len(data)), data, checksum(data)))
+
+
+@lru_cache(maxsize=256)
+def header(length: int) -> bytes:
+    packed = length.to_bytes(8, "little")
+    return packed + checksum(packed)
+
+
+def checksum(data: bytes) -> bytes:
+    crc = crc32c(data)
+    return _CHECKSUM.pack(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
 def event_files(directory: str) -> list[str]:
     """A run's event files, in the order in which TensorBoard reads them."""
-    if not os.path.isdir(directory):
+    try:
+        paths = [os.path.join(directory, name) for name in os.listdir(directory) if "tfevents" in name]
+    except (FileNotFoundError, NotADirectoryError):
         return []
-    with os.scandir(directory) as entries:
-        return sorted(entry.path for entry in entries if "tfevents" in entry.name and entry.is_file())
+    return sorted(filter(os.path.isfile, paths))
 
 
-def read_events(path: str) -> Iterator[Event]:
-    """The events in a file up to the first torn record, where TensorBoard stops too."""
-    with open(path, "rb") as file:
-        while len(header := file.read(_HEADER.size)) == _HEADER.size:
-            length, _ = _HEADER.unpack(header)
-            if header != _header(length):
-                return
-            data = file.read(length)
-            if file.read(_CHECKSUM.size) != _checksum(data):
-                return
-            yield Event.FromString(data)
-
-
-@lru_cache(maxsize=256)
-def _header(length: int) -> bytes:
-    packed = length.to_bytes(8, "little")
-    return packed + _checksum(packed)
-
-
-def _checksum(data: bytes) -> bytes:
-    crc = crc32c(data)
-    return _CHECKSUM.pack(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+def read_records(file: BinaryIO, complain: Callable[[str], None]) -> Iterator[tuple[int, bytes]]:
+    """The offset and the data of each whole record, from the file's position on."""
+    offset, read = file.tell(), file.read
+    while found := read(_HEADER.size):
+        length = int.from_bytes(found[:8], "little")
+        if len(found) == _HEADER.size and found != header(length):
+            if not offset:
+                return complain("is not an event file")
+            return complain(f"is damaged at byte {offset:,}, and cannot be read from there on")
+        data, found = read(length) if len(found) == _HEADER.size else b"", read(_CHECKSUM.size)
+        if len(found) < _CHECKSUM.size:
+            return complain(f"ends in a torn record at byte {offset:,}, as after a kill or during a write")
+        if found == checksum(data):
+            yield offset, data
+        else:
+            complain(f"has a damaged record at byte {offset:,}")
+        offset += length + FRAME_BYTES

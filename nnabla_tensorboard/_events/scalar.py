@@ -1,34 +1,61 @@
-"""A scalar's Event as bytes, packed directly: faster than refilling a message, and with no state to share."""
+"""A scalar's record, packed and unpacked directly: several times faster than through a protobuf message."""
 
 from __future__ import annotations
 
 import math
 import struct
 from functools import lru_cache
+from typing import Callable
 
+from google_crc32c import value as crc32c
 from tensorboard.compat.proto.event_pb2 import Event
 
+from .records import header
+
 # The first byte of a field, in protobuf's wire format. Fields may come in any order.
-_WALL_TIME, _STEP = 0x09, 0x10
+_WALL_TIME, _STEP = b"\x09", b"\x10"
+_FLOAT, _DOUBLE, _CHECKSUM = struct.Struct("<f"), struct.Struct("<d"), struct.Struct("<I")
+# A step is stored seven bits to the byte. The eighth says that more follow.
+_LAST, _CONTINUED = ([bytes([digit | flag]) for digit in range(128)] for flag in (0, 0x80))
 
 
-def serialize(tag: str, value: float, step: int, wall_time: float) -> bytes:
-    """`step` must fit 64 bits."""
+def record(tag: str, value: float, step: int, wall_time: float) -> bytes:
+    """The whole framed record. `step` must fit 64 bits."""
     layout, summary = _template(tag)
-    try:
-        data = layout.pack(_WALL_TIME, wall_time, summary, value, _STEP)
-    except OverflowError:  # Too large for a float32.
-        data = layout.pack(_WALL_TIME, wall_time, summary, value * math.inf, _STEP)
-    varint, rest = [], step & 0xFFFF_FFFF_FFFF_FFFF
+    rest, varint = step & 0xFFFF_FFFF_FFFF_FFFF, b""
     while rest > 0x7F:
-        varint.append(rest & 0x7F | 0x80)
+        varint += _CONTINUED[rest & 0x7F]
         rest >>= 7
-    varint.append(rest)
-    return data + bytes(varint)
+    try:
+        data = layout(_WALL_TIME, wall_time, summary, value, _STEP) + varint + _LAST[rest]
+    except OverflowError:  # Too large for a float32.
+        return record(tag, value * math.inf, step, wall_time)
+    crc = crc32c(data)  # As `records.checksum`, without the call.
+    return header(len(data)) + data + _CHECKSUM.pack(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def parse(data: bytes) -> tuple[str, int, float, float] | None:
+    """The tag, step, value and wall time of a scalar that `record` packed. None for any other event."""
+    if len(data) < 12 or data[9] != 0x2A or data[0] != 0x09:
+        return None
+    end = 11 + data[10]  # Of the summary, if its length takes one byte.
+    tag = _tag(data[9 : end - 4]) if end + 1 < len(data) <= end + 11 and data[end] == 0x10 else None
+    if tag is None:
+        return None
+    step = 0
+    for byte in data[:end:-1]:
+        step = step << 7 | byte & 0x7F
+    return tag, step - (step >> 63 << 64), _FLOAT.unpack_from(data, end - 4)[0], _DOUBLE.unpack_from(data, 1)[0]
 
 
 @lru_cache(maxsize=2**16)
-def _template(tag: str) -> tuple[struct.Struct, bytes]:
+def _template(tag: str) -> tuple[Callable[..., bytes], bytes]:
     """The layout, and the summary up to its value, which is its last four bytes."""
     summary = Event(summary={"value": [{"tag": tag, "simple_value": 0}]}).SerializeToString()[:-4]
-    return struct.Struct(f"<Bd{len(summary)}sfB"), summary
+    return struct.Struct(f"<cd{len(summary)}sfc").pack, summary
+
+
+@lru_cache(maxsize=2**16)
+def _tag(summary: bytes) -> str | None:
+    tag = summary[6:-1].decode(errors="replace")
+    return tag if _template(tag)[1] == summary else None

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any, ClassVar
 
+from nnabla import monitor as stock
+
 from .._support.paths import inside
 from .._writer.listeners import listeners_of
 from .._writer.summary_writer import SummaryWriter
@@ -12,13 +14,8 @@ from .._writer.summary_writer import SummaryWriter
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK")
 
 
-def file_stem(directory: str | os.PathLike[str], name: str) -> str:
-    """The stock monitors' file name for `name`, kept inside the directory."""
-    return inside(directory, name.replace(" ", "-"))
-
-
 class MonitorDirectory:
-    first: ClassVar[MonitorDirectory | None] = None  # The process's first, which `run --watch` joins.
+    first: ClassVar[MonitorDirectory | None] = None  # The latest on the process's first path, which `watch` joins.
 
     def __init__(
         self,
@@ -29,26 +26,32 @@ class MonitorDirectory:
     ) -> None:
         self.rank = _rank(rank)
         self.files = files
-        self.path = inside(save_path, f"rank{self.rank}") if self.rank else save_path
+        self._given = inside(save_path, f"rank{self.rank}") if self.rank else save_path
+        self._absolute = os.path.abspath(self._given)
         os.makedirs(save_path, exist_ok=True)
-        self.writer: SummaryWriter = _LazyWriter(self.path, purge_step=purge_step)
+        self.writer: SummaryWriter = _LazyWriter(self._given, purge_step=purge_step)
         self.output = self.writer._output
-        MonitorDirectory.first = MonitorDirectory.first or self
+        self.real_path: str = self.output.directory or self._absolute
+        first = MonitorDirectory.first
+        if first is None or first.real_path == self.real_path:
+            MonitorDirectory.first = self
         for listener in listeners_of(self.output.directory):
             listener.on_open(self)
 
     @classmethod
     def of(cls, monitor: Any) -> MonitorDirectory:
         """For our Monitor, a stock one, or anything else with a `save_path`."""
-        log = getattr(monitor, "_directory", monitor)
-        if isinstance(log, MonitorDirectory):
-            return log
+        own = getattr(monitor, "_nnabla_tensorboard", monitor)
+        if isinstance(own, MonitorDirectory) and (own is monitor or not _has_another_path(monitor, own)):
+            return own
         if not hasattr(monitor, "save_path"):
             raise TypeError(f"Got monitor={monitor!r}; expected a Monitor, as in Monitor('tmp.monitor')")
         return cls(monitor.save_path)
 
-    def file(self, name: str, suffix: str = "") -> str:
-        return file_stem(self.path, name + suffix)
+    @property
+    def path(self) -> str | os.PathLike[str]:
+        """As the script gave it, for as long as that leads here: a script may change its directory."""
+        return self._given if os.path.abspath(self._given) == self._absolute else self._absolute
 
     def make_directory(self, path: str | os.PathLike[str]) -> None:
         try:
@@ -60,6 +63,12 @@ class MonitorDirectory:
 class _LazyWriter(SummaryWriter):
     def _make_directory(self) -> None:
         """A rank that logs nothing leaves no directory."""
+
+
+def _has_another_path(monitor: Any, own: MonitorDirectory) -> bool:
+    """A subclass may point `save_path` elsewhere, and the stock monitors would follow it."""
+    overridden = "_save_path" in vars(monitor) or type(monitor).save_path is not stock.Monitor.save_path
+    return overridden and not own.rank and os.path.realpath(monitor.save_path) != own.real_path
 
 
 def _rank(given: int | None) -> int:

@@ -10,7 +10,6 @@ import contextlib
 import copy
 import math
 import os
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Callable
 
@@ -18,27 +17,37 @@ import numpy as np
 from nnabla import monitor as stock
 from nnabla.logger import logger
 
-from .._nnabla.arrays import read
+from .._history.monitors import PICTURE_ENDINGS, TILE_FAMILY
+from .._history.picture_files import PictureFiles
+from .._nnabla.arrays import NoValueError, read
 from .._summaries import image, pixels
-from .._writer.base import to_step
-from .scheduled import ScheduledMonitor
+from .._support.paths import file_stem
+from .directory import MonitorDirectory
+from .schedule import StepSchedule
+from .stock_support import as_tag, assignable, skip, step_or_none
 
 
-class MonitorImage(ScheduledMonitor, stock.MonitorImage):
-    """Logs the first `num_images` of a batch, to `<name>/<index>-<k>.png` and as the tags `<name>/<k>`.
+class MonitorImage(stock.MonitorImage):
+    """Logs the first pictures of a batch, as the tags `<name>/<k>` and the files `<name>/<index>-<k>.png`.
 
-    It is due at index 0 and at the end of each `interval`. `normalize_method` maps an (N, C, H, W) array to
-    0 to 1; by default, the batch's own range is stretched. `channel_last` takes (N, ..., H, W, C).
+    Args:
+        name: What the tags begin with, and the files' folder.
+        monitor: The Monitor to log to.
+        interval: It is due at index 0, and when `(index + 1) % interval == 0`.
+        verbose: Print where the files went.
+        num_images: How many pictures of the batch, at most.
+        normalize_method: Maps an (N, C, H, W) array to floats from 0 to 1, or to integers from 0 to 255. By default,
+            the batch's own range is stretched.
+        channel_last: The batch is (N, ..., H, W, C).
     """
 
-    _TAG_ENDINGS = r"/\d+"
-    _FILE, _WHERE = "{index:06d}-{k:03d}.png", "are written to {folder}{index:06d}-*.png"
     channel_last = False
+    _nnabla_tensorboard: _PictureLog | None = None  # None in a subclass that sets the stock attributes itself.
 
     def __init__(
         self,
         name: str,
-        monitor: Any,
+        monitor: stock.Monitor,
         interval: int = 1000,
         verbose: bool = True,
         num_images: int = 16,
@@ -46,20 +55,22 @@ class MonitorImage(ScheduledMonitor, stock.MonitorImage):
         *,
         channel_last: bool = False,
     ) -> None:
-        super().__init__(name, monitor, interval)
+        if not isinstance(name, str):
+            raise TypeError(f"Got name={name!r}; expected a str")
+        self.name = name
+        self.interval = interval
         self.verbose = verbose
         self.num_images = num_images
         self.normalize_method = self.default_normalize_method if normalize_method is None else normalize_method
         self.channel_last = channel_last
-        if self._directory.files and not self._directory.rank:
-            self._directory.make_directory(self.save_dir)
+        self._nnabla_tensorboard = _PictureLog(monitor, name, isinstance(self, stock.MonitorImageTile))
 
-    @cached_property
+    @assignable
     def save_dir(self) -> str:
-        """Made when asked for, since subclasses write to it on any rank."""
-        path = self._directory.file(self.name)
-        self._directory.make_directory(path)
-        return path
+        """The folder of the PNG files. It is made when asked for, since subclasses write to it on any rank."""
+        if self._nnabla_tensorboard is None:
+            raise AttributeError("save_dir")
+        return self._nnabla_tensorboard.make_folder()
 
     def default_normalize_method(self, x: np.ndarray) -> np.ndarray:
         """Stretch the finite values over 0 to 1. A constant batch is black."""
@@ -72,34 +83,90 @@ class MonitorImage(ScheduledMonitor, stock.MonitorImage):
             return (x - low) / (high - low or 1)
 
     def add(self, index: int, var: Any) -> None:
-        """`var` is (N, ..., C, H, W). Two channels get a full blue one; of four or more, three are shown."""
-        if "_directory" not in vars(
-            self
-        ):  # A subclass has set the stock attributes itself, and has no Monitor of ours.
+        """Log a batch, if it is due. It is not read otherwise.
+
+        Args:
+            index: The iteration or epoch. The first one replaces what an earlier run logged from there on.
+            var: A Variable, NdArray or ndarray of shape (N, ..., C, H, W). Two channels get a full blue one; of four
+                or more, three are shown. One that NNabla has freed or never computed is skipped, with one warning.
+
+        Raises:
+            ValueError: It has fewer than three axes.
+        """
+        log = self._nnabla_tensorboard
+        if log is None:
             return super().add(index, var)
-        if not self._owner.begun:
-            self._owner = self._output.own(self._tag(), self._TAG_ENDINGS)
-        if self._reach(index):
-            batch = self._pixels(read(self.name, var))
-            if batch is not None:
-                self._write(index, batch)
+        step = index if type(index) is int and log.owner.count else log.first_or_odd_step(index)
+        if step is not None:
+            log.owner.reach(step)
+            log.schedule.interval = self.interval
+            if log.schedule.is_due(index):
+                log.add(self, step, var)
 
-    def _tag(self) -> str:
-        return self.name
 
-    def _pictures(self, batch: np.ndarray) -> dict[str, np.ndarray]:
-        return {f"{self.name}/{k}": picture for k, picture in enumerate(batch.transpose(0, 2, 3, 1))}
+class MonitorImageTile(MonitorImage, stock.MonitorImageTile):
+    """As MonitorImage, but the batch is one picture: the tag `<name>`, and the files `<name>/<index>.png`."""
 
-    def _pixels(self, array: np.ndarray) -> np.ndarray | None:
+
+class _PictureLog:
+    def __init__(self, monitor: Any, name: str, tiles: bool) -> None:
+        self._directory = directory = MonitorDirectory.of(monitor)
+        self._output = directory.output
+        self._name, self._tiles = name, tiles
+        self.schedule = StepSchedule(1)
+        files = PictureFiles(file_stem(directory.real_path, name), tiles) if directory.files else None
+        self.owner = self._output.own(as_tag(name), "" if tiles else PICTURE_ENDINGS, files)
+        if directory.files and not directory.rank:
+            self.make_folder()
+
+    def make_folder(self) -> str:
+        path = file_stem(self._directory.path, self._name)
+        self._directory.make_directory(path)
+        return path
+
+    def first_or_odd_step(self, index: Any) -> int | None:
+        if self._tiles and self.owner.count is None:
+            self.owner.name = self._output.shared_tag(as_tag(self._name), TILE_FAMILY)
+        return step_or_none(self._output.notices, self._name, index)
+
+    def add(self, monitor: MonitorImage, step: int, var: Any) -> None:
+        try:
+            array = read(self._name, var)
+        except (NoValueError, TypeError) as error:
+            if isinstance(error, TypeError) and not isinstance(var, np.ndarray):
+                raise
+            return skip(self._output.notices, self._name, error)
+        batch = self._pixels(monitor, array)
+        if batch is None:
+            return
+        if self._tiles:
+            self._write(monitor, "", f"{step:06d}.png", step, stock.tile_images(batch))
+            where = f"is written to {{}}{step:06d}.png"
+        else:
+            for k, picture in enumerate(batch.transpose(0, 2, 3, 1) if monitor.num_images > 0 else ()):
+                self._write(monitor, f"/{k}", f"{step:06d}-{k:03d}.png", step, picture)
+            where = f"are written to {{}}{step:06d}-*.png"
+        if self._directory.files:
+            where = where.format(os.path.join(monitor.save_dir, ""))
+            self._show_to_wrappers(monitor, step, batch)
+        else:
+            where = f"is written to {self._directory.path}"
+        if monitor.verbose:
+            logger.info(f"iter={step} {{{monitor.name}}} {where}.")
+
+    def _pixels(self, monitor: MonitorImage, array: np.ndarray) -> np.ndarray | None:
         """(N, 1 or 3, H, W) uint8."""
-        name, notices = self.name, self._output.notices
+        name, notices = self._name, self._output.notices
         if array.ndim < 3:
-            layout = "H, W, C" if self.channel_last else "C, H, W"
+            layout = "H, W, C" if monitor.channel_last else "C, H, W"
             raise ValueError(f"{name!r}: got shape {array.shape}; expected (N, ..., {layout})")
-        if image.is_empty(name, array, notices) or self.num_images < 1:
+        if image.is_empty(name, array, notices):
             return None
-        batch = array.reshape(-1, *array.shape[-3:])[: self.num_images]
-        if self.channel_last:
+        batch = array.reshape(-1, *array.shape[-3:])
+        batch = batch[: int(min(len(batch), monitor.num_images))]
+        if not len(batch):
+            return None
+        if monitor.channel_last:
             batch = batch.transpose(0, 3, 1, 2)
         elif batch.shape[1] > 4 and batch.shape[3] in (1, 3, 4):
             notices.warn_once(
@@ -107,59 +174,47 @@ class MonitorImage(ScheduledMonitor, stock.MonitorImage):
                 f"{name!r}: shape {array.shape} is read as {batch.shape[1]} channels of thin strips. "
                 "If the channels are on the last axis, pass channel_last=True.",
             )
-        batch = read(name, self.normalize_method(batch.copy()))
+        batch = read(name, monitor.normalize_method(batch.copy()))
         if batch.ndim != 4:
             raise ValueError(f"{name!r}: normalize_method gave shape {batch.shape}; expected (N, C, H, W)")
+        batch = batch[:, :3]
+        if batch.dtype.kind == "f" and ((batch < -0.01) | (batch > 1.01)).any():
+            notices.warn_once(
+                (name, "clipped"),
+                f"{name!r}: normalize_method gave values from {np.nanmin(batch):.3g} to {np.nanmax(batch):.3g}. "
+                "Those outside 0 to 1 are clipped. Scale them, or leave normalize_method out.",
+            )
         with np.errstate(over="ignore"):  # Stock rounds to float32 first, and the pixels must agree.
-            batch = pixels.to_uint8(batch[:, :3].astype(np.float32 if batch.dtype.kind == "f" else batch.dtype))
+            batch = pixels.to_uint8(batch.astype(np.float32 if batch.dtype.kind == "f" else batch.dtype))
         if batch.shape[1] == 2:
             batch = np.concatenate((batch, np.full_like(batch[:, :1], 255)), axis=1)
         return batch
 
-    def _write(self, index: int, batch: np.ndarray) -> None:
-        log, step = self._directory, to_step(self.name, index)
-        if log.files:
-            log.make_directory(self.save_dir)
-        for k, (tag, picture) in enumerate(self._pictures(batch).items()):
-            summary = image.encode_pixels(tag, np.atleast_3d(picture))
-            log.output.write("image", tag, summary, step, None)
-            if log.files:
-                self._save(self._FILE.format(index=step, k=k), summary.value[0].image.encoded_image_string)
-        where = f"is written to {log.path}"
-        if log.files:
-            where = self._WHERE.format(folder=os.path.join(self.save_dir, ""), index=step)
-            self._show_to_wrappers(step, batch)
-        if self.verbose:
-            logger.info(f"iter={index} {{{self.name}}} {where}.")
-
-    def _save(self, name: str, content: bytes) -> None:
-        path = Path(self.save_dir, name)
+    def _write(self, monitor: MonitorImage, ending: str, file_name: str, step: int, picture: np.ndarray) -> None:
+        tag = self.owner.name + ending
         try:
+            summary = image.encode_pixels(tag, np.atleast_3d(picture))
+            if self._directory.files:
+                self._save(Path(monitor.save_dir, file_name), summary.value[0].image.encoded_image_string)
+            self._output.write("image", tag, summary, step)
+        except ValueError as error:  # It is too large, or the tag holds another kind.
+            skip(self._output.notices, self._name, error)
+
+    def _save(self, path: Path, content: bytes) -> None:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
         except OSError as error:
             self._output.notices.write_failed(str(path), error)
             with contextlib.suppress(OSError):
                 path.unlink()
 
-    def _show_to_wrappers(self, index: int, batch: np.ndarray) -> None:
+    def _show_to_wrappers(self, monitor: MonitorImage, index: int, batch: np.ndarray) -> None:
         """`nnabla.autolog` replaces the stock `add`, and a user's other base class may override it."""
-        if getattr(super().add, "__globals__", None) is not vars(stock):
-            as_is = copy.copy(self)
+        if getattr(super(MonitorImage, monitor).add, "__globals__", None) is not vars(stock):
+            as_is = copy.copy(monitor)
             as_is.normalize_method, as_is.verbose = np.asarray, False
             try:
                 super(MonitorImage, as_is).add(index, batch)
             except OSError as error:
-                self._output.notices.write_failed(os.fspath(self.save_dir), error)
-
-
-class MonitorImageTile(MonitorImage, stock.MonitorImageTile):
-    """As MonitorImage, but the batch is one picture: `<name>/<index>.png`, and the tag `<name>`."""
-
-    _TAG_ENDINGS = ""
-    _FILE, _WHERE = "{index:06d}.png", "is written to {folder}{index:06d}.png"
-
-    def _tag(self) -> str:
-        return self._output.shared_tag(self.name, "images")
-
-    def _pictures(self, batch: np.ndarray) -> dict[str, np.ndarray]:
-        return {self._tag(): stock.tile_images(batch)}
+                self._output.notices.write_failed(os.fspath(monitor.save_dir), error)

@@ -15,6 +15,7 @@ from .._writer.summary_writer import SummaryWriter
 from .directory import MonitorDirectory
 from .series import MonitorSeries, finish_intervals
 from .setup import record_setup
+from .stock_support import assignable
 
 Self = TypeVar("Self", bound="Monitor")
 
@@ -24,7 +25,8 @@ class Monitor(stock.Monitor):
 
     Args:
         save_path: The directory. It is made if it is missing.
-        purge_step: Have TensorBoard's Python loader drop an earlier run's events from this step on.
+        purge_step: Replace every tag of an earlier run from this step on, even those that this run does not log.
+            A resume does not need it.
         rank: This process's MPI rank; by default, the environment's. Others than 0 write under `rank<N>/`.
         files: False writes events only.
     """
@@ -37,29 +39,29 @@ class Monitor(stock.Monitor):
         rank: int | None = None,
         files: bool = True,
     ) -> None:
-        self._directory = MonitorDirectory(save_path, purge_step, rank, files)
-        self._reported: dict[str, MonitorSeries] = {}
+        self._nnabla_tensorboard = MonitorDirectory(save_path, purge_step, rank, files)
 
-    @cached_property
+    @assignable
     def _save_path(self) -> str | os.PathLike[str]:
         # Whoever asks is about to write here, perhaps through a stock monitor, which truncates.
-        self._directory.make_directory(self._directory.path)
-        return self._directory.path
+        self._nnabla_tensorboard.make_directory(self._nnabla_tensorboard.path)
+        return self._nnabla_tensorboard.path
 
     @cached_property  # Which a subclass may assign to, for a writer of its own.
     def writer(self) -> SummaryWriter:
         """For whatever no monitor logs. It shares the monitors' event file."""
-        return self._directory.writer
+        return self._nnabla_tensorboard.writer
 
     def report(self, index: int, values: Mapping[str, Any]) -> None:
         """Log several values now, each as the MonitorSeries of its name would."""
         if not isinstance(values, Mapping):
             raise TypeError(f"Got {type(values).__name__}; expected a dict of names and values")
+        reported = vars(self).setdefault("_nnabla_tensorboard_reported", {})
         # All are read first, so that a mistake in one leaves no half-written step.
         for name, value in {str(name): read(name, value) for name, value in values.items()}.items():
-            if name not in self._reported:
-                self._reported[name] = MonitorSeries(name, self, interval=-math.inf)  # type: ignore[arg-type]
-            self._reported[name].add(index, value)
+            if name not in reported:
+                reported[name] = MonitorSeries(name, self, interval=-math.inf)  # type: ignore[arg-type]
+            reported[name].add(index, value)
 
     def record_setup(self, config: Any = None) -> None:
         """Record how this run was started: command line, directory, git commit, host, versions and context.
@@ -67,18 +69,18 @@ class Monitor(stock.Monitor):
         Args:
             config: The run's settings, which become its hparams: a mapping, an argparse.Namespace or a dataclass.
         """
-        record_setup(self._directory, config)
+        record_setup(self._nnabla_tensorboard, config)
 
     def flush(self) -> None:
         """Raise OSError if the disk has refused events and still does."""
-        self._directory.writer.flush()
+        self._nnabla_tensorboard.writer.flush()
 
     def close(self) -> None:
         """Log each series' unfinished interval, end a SlackReport, and release the event file."""
-        finish_intervals(self._directory)
-        for listener in listeners_of(self._directory.output.directory):
+        finish_intervals(self._nnabla_tensorboard)
+        for listener in listeners_of(self._nnabla_tensorboard.output.directory):
             listener.on_close(self)
-        self._directory.writer.close()
+        self._nnabla_tensorboard.writer.close()
 
     def __enter__(self: Self) -> Self:
         return self

@@ -40,8 +40,7 @@ class ScheduledMonitor:
 
     def _reach(self, index: int) -> bool:
         """Whether `index` is due. Call it first in each `add`: the first index says where this run begins."""
-        if not self._owner.begun:
-            self._owner.reach(to_step(self.name, index))
+        self._owner.reach(index if type(index) is int else to_step(self.name, index))
         return self._schedule.is_due(index)
 
     def _add_detail(self, tag: str, value: float, index: int) -> None:

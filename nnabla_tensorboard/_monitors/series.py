@@ -2,119 +2,152 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from typing import Any
 
 import numpy as np
 from nnabla import monitor as stock
 
-from .._nnabla.arrays import read
+from .._events.file import lock
+from .._history.monitors import SERIES_FAMILY
+from .._history.text_files import SERIES, SeriesFile
+from .._nnabla.arrays import NoValueError, read
 from .._support.notices import Notices
-from .._support.process import after_fork, at_exit, fork_safe_lock
-from .._writer.base import to_step
+from .._support.process import after_fork, at_exit
 from .._writer.listeners import listeners_of, subscriptions
+from .._writer.run import OUT_OF_ORDER
 from .directory import MonitorDirectory
-from .text_file import SERIES, TextFile, add_without_file
+from .stock_support import UNATTACHED, TextLog, add_without_file, as_tag, skip, step_or_none
 
-_lock = fork_safe_lock()
-# Strong references: a series is often gone by the time the process exits.
-_unfinished: dict[tuple[str | None, str], MonitorSeries] = {}
-_notices = Notices()  # For a series with no Monitor.
+# By directory and tag. Strong references: a series is often gone by the time the process exits.
+_unfinished: dict[tuple[str, str], MonitorSeries] = {}
 
 
 class MonitorSeries(stock.MonitorSeries):
-    """Logs the mean of the values added over each `interval`.
+    """Logs the mean of the values added over each interval, as a curve and in `<name>.series.txt`.
 
-    It goes to the console if `verbose`, and with a `monitor`, to `<name>.series.txt` and TensorBoard.
+    Args:
+        name: The curve's tag.
+        monitor: The Monitor to log to. With None, the series only prints.
+        interval: A point is due when this many indices have passed since the last one.
+        verbose: Print each point too.
     """
 
     buf: list[Any]
     sp: str | None
-    _directory: MonitorDirectory | None = None
-    _text: TextFile | None = None
-    _last_step: int | None = None
+    _nnabla_tensorboard: TextLog | None = None
 
-    def __init__(self, name: str, monitor: Any = None, interval: int = 1, verbose: bool = True) -> None:
+    def __init__(
+        self, name: str, monitor: stock.Monitor | None = None, interval: int = 1, verbose: bool = True
+    ) -> None:
         super().__init__(name, None, interval, verbose)
         if monitor is not None:
-            self._directory = MonitorDirectory.of(monitor)
-            self._directory.output.claim(self._directory.output.shared_tag(name, "series"), "scalar")
-            if self._directory.files:
-                self._text = TextFile(self._directory, name, SERIES)
-                self.sp = self._text.path
+            directory = MonitorDirectory.of(monitor)
+            tag = directory.output.shared_tag(as_tag(name), SERIES_FAMILY)
+            with lock:
+                _finish_interval((directory.real_path, tag))  # That of a series which this one follows.
+            log = self._nnabla_tensorboard = TextLog(directory, name, SERIES, SeriesFile)
+            self.sp, log.owner.name = log.path, tag
+            with contextlib.suppress(ValueError):  # The first point warns of it.
+                log.output.claim(log.owner.name, "scalar")
 
     def add(self, index: int, value: Any) -> None:
-        """`value` is a number, or a Variable, NdArray, ndarray or list, whose mean counts."""
-        log, name = self._directory, self.name
-        step = index if type(index) is int else to_step(name, index)
-        if type(value) is not float:
-            # A copy, because `loss.d` is a view that the next forward pass overwrites.
-            value = read(name, value).copy()[()]
-            if not value.size:
-                notices = log.output.notices if log else _notices
-                notices.warn_once((name, "empty"), f"{name!r}: an empty value is skipped.")
-                return
-        with _lock:
-            first = self._last_step is None
-            if first and log:
-                self._take_over(log, index)
-            self._last_step = step
-            value = self._fit(value)
-            if index - self.flush_at >= self.interval:
-                self._add_last_of_interval(index, step, value)
-            else:
+        """Add one value.
+
+        Args:
+            index: The iteration or epoch. The first one replaces what an earlier run logged from there on.
+            value: A number, or a Variable, NdArray, ndarray or list, whose mean counts. One that NNabla has freed or
+                never computed is skipped, with one warning.
+
+        Raises:
+            TypeError: The value is not made of numbers.
+        """
+        log = self._nnabla_tensorboard
+        notices = log.output.notices if log else UNATTACHED
+        step = step_or_none(notices, self.name, index)
+        if type(value) is not float and (value := _numbers(notices, self.name, value)) is None:
+            return
+        # The lock is the event file's. With one of its own, a signal handler that logs could take the two crosswise.
+        with lock:
+            if log and step is not None:
+                log.owner.reach(step)
+            if self.buf and getattr(value, "shape", ()) != getattr(self.buf[0], "shape", ()):
+                # NumPy cannot average arrays of different shapes, such as an epoch's last, shorter batch.
+                self.buf, value = [np.mean(earlier) for earlier in self.buf], np.mean(value)
+            if index - self.flush_at < self.interval:
                 super().add(index, value)
+                if log and step is not None:
+                    _note_unfinished(self, log, index, step, value)
+            else:
+                if not self.buf and isinstance(value, np.ndarray):
+                    value = value.mean()
+                mean = float(np.mean([*self.buf, value]) if self.buf else value)
+                if add_without_file(self, log, super().add, index, value) and log:
+                    log.append(f"{index} {mean:g}\n")
                 if log:
-                    _unfinished[log.output.directory, name] = self
-                    # The alarm must not wait for the end of the interval.
-                    if subscriptions and not math.isfinite(mean := np.mean(value)):
-                        log.output.announce(log.output.shared_tag(name, "series"), step, float(mean))
-        if subscriptions:
+                    _unfinished.pop(_key(log), None)
+                    log.write_scalar("", mean, step)
+        if subscriptions and step is not None:
             for listener in listeners_of(log.output.directory if log else None):
-                listener.on_add(log.output.shared_tag(name, "series") if log else name, step, float(np.mean(value)))
-
-    def _take_over(self, log: MonitorDirectory, index: int) -> None:
-        if (log.output.directory, self.name) in _unfinished:
-            _unfinished[log.output.directory, self.name]._finish_interval()
-        if self._text:
-            self._text.trim(index)
-        log.output.own(log.output.shared_tag(self.name, "series")).reach(to_step(self.name, index))
-
-    def _fit(self, value: Any) -> Any:
-        """NumPy cannot average arrays of different shapes, such as an epoch's last, shorter batch."""
-        if self.buf and getattr(value, "shape", ()) != getattr(self.buf[0], "shape", ()):
-            self.buf = [np.mean(earlier) for earlier in self.buf]
-            return np.mean(value)
-        return value
-
-    def _add_last_of_interval(self, index: int, step: int, value: Any) -> None:
-        if not self.buf and isinstance(value, np.ndarray):
-            value = value.mean()
-        mean = float(np.mean([*self.buf, value]) if self.buf else value)
-        add_without_file(self, super().add, index, value)
-        if self._text:
-            self._text.append(f"{index} {mean:g}\n")
-        if self._directory:
-            _unfinished.pop((self._directory.output.directory, self.name), None)
-            self._directory.writer.add_scalar(self._directory.output.shared_tag(self.name, "series"), mean, step)
-
-    def _finish_interval(self) -> None:
-        if self._directory and _unfinished.pop((self._directory.output.directory, self.name), None) and self.buf:
-            self._directory.writer.add_scalar(
-                self._directory.output.shared_tag(self.name, "series"), float(np.mean(self.buf)), self._last_step
-            )
+                listener.on_add(log.owner.name if log else self.name, step, float(np.mean(value)))
 
 
 MonitorScalar = MonitorSeries
 
 
+def _numbers(notices: Notices, name: str, value: Any) -> Any:
+    """None for what is skipped."""
+    try:
+        # A copy, because `loss.d` is a view that the next forward pass overwrites.
+        numbers = read(name, value).copy()[()]
+    except NoValueError as error:
+        return skip(notices, name, error)
+    except TypeError as error:
+        try:  # The stock series takes whatever NumPy can average, such as a Decimal or an array of objects.
+            mean = np.mean([value])
+        except (TypeError, ValueError):
+            raise error from None
+        return skip(notices, name, error) if np.iscomplexobj(mean) else float(mean)
+    if not numbers.size:
+        return notices.warn_once((name, "empty"), f"{name!r}: an empty value is skipped.")
+    return numbers
+
+
+def _key(log: TextLog) -> tuple[str, str]:
+    return log.directory.real_path, log.owner.name
+
+
+def _note_unfinished(series: MonitorSeries, log: TextLog, index: int, step: int, value: Any) -> None:
+    if index > series.flush_at:
+        _unfinished[_key(log)] = series
+    else:  # A point there would make TensorBoard drop the later ones.
+        _unfinished.pop(_key(log), None)
+        if index < series.flush_at != -1:
+            log.output.notices.warn_once(
+                OUT_OF_ORDER,
+                f"{series.name!r}: index {index} comes after {series.flush_at}, and a series logs nothing until its "
+                "index has passed that. To start again, make the monitors again. To go on, keep counting up.",
+            )
+    # The alarm must not wait for the end of the interval.
+    if subscriptions and not math.isfinite(mean := np.mean(value)):
+        log.output.announce(log.owner.name, step, float(mean))
+
+
+def _finish_interval(key: tuple[str, str]) -> None:
+    series = _unfinished.pop(key, None)
+    log = series and series._nnabla_tensorboard
+    if series and log and log.owner.count and series.buf:
+        log.write_scalar("", float(np.mean(series.buf)), log.owner.count.last)
+
+
 @at_exit
-def finish_intervals(log: MonitorDirectory | None = None) -> None:
+def finish_intervals(directory: MonitorDirectory | None = None) -> None:
     """Give TensorBoard the mean of each unfinished interval. The text files stay as stock leaves them."""
-    with _lock:
-        for series in list(_unfinished.values()):
-            if log is None or series._directory is log:
-                series._finish_interval()
+    with lock:
+        for key, series in list(_unfinished.items()):
+            if directory is None or (series._nnabla_tensorboard and series._nnabla_tensorboard.directory is directory):
+                _finish_interval(key)
 
 
 after_fork(_unfinished.clear)

@@ -2,82 +2,114 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Callable, NamedTuple
 
 from nnabla import monitor as stock
 
-from .._support.process import fork_safe_lock
-from .._writer.base import to_step
+from .._events.file import lock
+from .._history.monitors import TIMER_ENDINGS, TIMER_FAMILY
+from .._history.text_files import TIMER, TimerFile, timer_values
 from .._writer.listeners import listeners_of, subscriptions
-from .directory import MonitorDirectory
-from .text_file import TIMER, TextFile, add_without_file
-
-_lock = fork_safe_lock()
-
-
-def timer_tags(name: str) -> tuple[str, str]:
-    return name, f"{name}/total seconds"
-
-
-def timer_scalars(name: str, seconds: float, iterations: float, total: float) -> dict[str, float]:
-    return dict(zip(timer_tags(name), (seconds / max(iterations, 1), total)))
+from .stock_support import UNATTACHED, TextLog, add_without_file, step_or_none
 
 
 class MonitorTimeElapsed(stock.MonitorTimeElapsed):
-    """Logs the time that each `interval` took.
+    """Logs the time that each interval took, in `<name>.timer.txt` and as two curves.
 
-    TensorBoard shows seconds per iteration as `<name>`, and the time so far as `<name>/total seconds`.
+    The curve `<name>` is seconds per iteration, and `<name>/total seconds` the time since the timer was made.
+
+    Args:
+        name: The first curve's tag.
+        monitor: The Monitor to log to. With None, the timer only prints.
+        interval: A point is due when this many indices have passed since the last one.
+        verbose: Print each point too.
     """
 
-    _directory: MonitorDirectory | None = None
-    _text: TextFile | None = None
     interval: int
     sp: str | None
-    _begun = False
-    _resumed_at: int | None = None
+    _nnabla_tensorboard: _TimerLog | None = None
 
-    def __init__(self, name: str, monitor: Any = None, interval: int = 100, verbose: bool = True) -> None:
+    def __init__(
+        self, name: str, monitor: stock.Monitor | None = None, interval: int = 100, verbose: bool = True
+    ) -> None:
         super().__init__(name, None, interval, verbose)
         if monitor is not None:
-            self._directory = MonitorDirectory.of(monitor)
-            if self._directory.files:
-                self._text = TextFile(self._directory, name, TIMER)
-                self.sp = self._text.path
+            self._nnabla_tensorboard = _TimerLog(monitor, name)
+            self.sp = self._nnabla_tensorboard.path
 
     def add(self, index: int) -> None:
         """Call it once per iteration, or at least once per interval."""
-        with _lock:
-            first, self._begun = not self._begun, True
-            if first and self._directory:
-                self._take_over(self._directory, index)
-            if index - self.flush_at >= self.interval:
-                self._add_last_of_interval(index)
-        if subscriptions:
-            for listener in listeners_of(self._directory.output.directory if self._directory else None):
-                listener.on_add(self.name, to_step(self.name, index), None)
+        log = self._nnabla_tensorboard
+        step = step_or_none(log.output.notices if log else UNATTACHED, self.name, index)
+        with lock:
+            if log:
+                log.add(self, super().add, index, step)
+            else:
+                super().add(index)
+        if subscriptions and step is not None:
+            for listener in listeners_of(log.output.directory if log else None):
+                listener.on_add(log.owner.name if log else self.name, step, None)
 
-    def _take_over(self, log: MonitorDirectory, index: int) -> None:
-        began = self._text.trim(index) if self._text else None
-        if began is None and log.output._run.earlier_steps():
-            began = self.interval - 1
-        # A first index above 1 may also be a fresh run that calls `add` now and then, as the last one did.
-        if began is not None and index > 1 and index != began:
-            self._resumed_at = index
-        log.output.own(log.output.shared_tag(self.name, "timer"), "(/total seconds)?").reach(to_step(self.name, index))
 
-    def _add_last_of_interval(self, index: int) -> None:
-        interval = self.interval
-        if self._resumed_at is not None:  # Keep the stock schedule, but count from the resume.
-            self.flush_at, self.interval, self._resumed_at = self._resumed_at - 1, 0, None
-        iterations, lap = index - self.flush_at, self.lap
+class _Lap(NamedTuple):
+    index_: float
+    step: int | None
+    seconds: float
+    iterations: float
+    total: float
+    has_line: bool
+
+
+class _TimerLog(TextLog):
+    """The stock timer counts its first interval from index 0. After a resume, that must be the resume's index.
+
+    If the timer is the first to be given that index, it is unsure: the script may call it only now and then, so that
+    many iterations have passed already. Its second call tells. Until then a first point waits, and if the script does
+    skip indices, that point is left out.
+    """
+
+    def __init__(self, monitor: Any, name: str) -> None:
+        super().__init__(monitor, name, TIMER, TimerFile, TIMER_ENDINGS)
+        self._resumed_at: int | None = None  # Until the first interval has ended.
+        self._unsure = self._skips_indices = False
+        self._waiting: _Lap | None = None
+
+    def add(self, timer: MonitorTimeElapsed, stock_add: Callable[..., None], index: int, step: int | None) -> None:
+        if step is not None:
+            self._reach(step)
+        if index - timer.flush_at < timer.interval:
+            return
+        interval, resumed_at, self._resumed_at = timer.interval, self._resumed_at, None
+        if resumed_at is not None:  # Keep the stock schedule, but count from the resume.
+            timer.flush_at, timer.interval = resumed_at - 1, 0
+        iterations, before = index - timer.flush_at, timer.lap
         try:
-            add_without_file(self, super().add, index)
+            has_line = add_without_file(timer, self, stock_add, index)
         finally:
-            self.interval = interval
-        seconds, total = self.lap - lap, self.lap - self.start
-        if self._text:
-            self._text.append(f"{index} {seconds} {iterations} {total}\n")
-        if self._directory:
-            name, step = self._directory.output.shared_tag(self.name, "timer"), to_step(self.name, index)
-            for tag, value in timer_scalars(name, seconds, iterations, total).items():
-                self._directory.output.write_scalar(tag, value, step, detail=tag != name)
+            timer.interval = interval
+        lap = _Lap(index, step, timer.lap - before, iterations, timer.lap - timer.start, has_line)
+        if self._unsure:
+            self._waiting = lap
+        elif resumed_at is None or not self._skips_indices:
+            self._write(lap)
+
+    def _reach(self, step: int) -> None:
+        owner = self.owner
+        if owner.count is None:
+            owner.name = self.output.shared_tag(owner.name, TIMER_FAMILY)
+            owner.reach(step)
+            assert owner.count
+            if owner.resumes and owner.count.start > 1:
+                self._resumed_at, self._unsure = owner.count.start, owner.count.start == step
+            return
+        owner.reach(step)
+        if self._unsure and step != owner.count.first:
+            self._unsure, self._skips_indices = False, step > owner.count.first + 1
+            if self._waiting and not self._skips_indices:
+                self._write(self._waiting)
+
+    def _write(self, lap: _Lap) -> None:
+        if lap.has_line:
+            self.append(f"{lap.index_} {lap.seconds} {lap.iterations} {lap.total}\n")
+        for ending, value in timer_values(lap.seconds, lap.iterations, lap.total).items():
+            self.write_scalar(ending, value, lap.step)

@@ -1,10 +1,12 @@
-"""Users' names as paths that stay inside the log directory."""
+"""Users' names as paths that stay inside the log directory, and files replaced whole."""
 
 from __future__ import annotations
 
 import hashlib
 import os
 import re
+from pathlib import Path
+from typing import Iterable
 
 _FORBIDDEN = re.compile(r'[\x00-\x1f<>:"\\|?*]' if os.name == "nt" else r"\x00")
 _MAX_PART_BYTES = 255
@@ -14,6 +16,23 @@ def inside(directory: str | os.PathLike[str], name: str) -> str:
     """The path for `name` under `directory`. Slashes make folders, and `..` is an ordinary name."""
     parts = [_part(part) for part in name.split("/") if part not in ("", ".")]
     return os.path.join(directory, *parts)
+
+
+def file_stem(directory: str | os.PathLike[str], name: str) -> str:
+    """The stock monitors' file name for `name`, kept inside the directory."""
+    return inside(directory, name.replace(" ", "-"))
+
+
+def replace_file(path: str | os.PathLike[str], pieces: Iterable[bytes]) -> None:
+    """A reader, or a kill, sees the old file or the new one and never half of either."""
+    # The draft's name has nothing of the file's, or TensorBoard would take it for an event file.
+    draft = Path(path).with_name(f".{os.getpid()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.writelines(pieces)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _part(part: str) -> str:

@@ -15,7 +15,6 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 
 from .._events.outbox import report_loss
 from .._nnabla.arrays import read_number
-from .._summaries import hparams
 from .._support.notices import Notices
 from .._support.paths import inside
 from .output import Output
@@ -56,7 +55,6 @@ class WriterBase:
         purge_step = None if purge_step is None else to_step("purge_step", purge_step)
         self._exports: dict[str, Export] = {}
         self._charts: Mapping[str, Mapping[str, Sequence[Any]]] = {}
-        self._hparams: list[Mapping[str, Any]] = []
         self._scoped = False
         if write_to_disk:
             self._make_directory()
@@ -102,24 +100,7 @@ class WriterBase:
         self, values: Mapping[str, Any], metrics: Mapping[str, float], name: str | None, step: Step
     ) -> None:
         step, walltime = self._stamp("hparams", step, None)
-        run = self._output.subrun(name) if name else self._output_for_hparams(values)
-        run.write("hparams", hparams.TAG, hparams.encode(values), 0, walltime)
-        for tag, value in metrics.items():
-            run.write_scalar(tag, value, step, walltime)
-
-    def _output_for_hparams(self, values: Mapping[str, Any]) -> Output:
-        """A run holds one set. A search that logs every trial to one writer must not lose the others."""
-        if values not in self._hparams:
-            self._hparams.append(values)
-        number = self._hparams.index(values) + 1
-        if number == 1:
-            return self._output
-        self._output.notices.warn_once(
-            "hparams",
-            f"{self.logdir} already has other hparams, so further sets go to the runs hparams-2, hparams-3 "
-            "and so on. Pass name= to choose the run.",
-        )
-        return self._output.subrun(f"hparams-{number}")
+        (self._output.subrun(name) if name else self._output).write_hparams(values, metrics, step, walltime)
 
     def _stamp(self, tag: str, step: Any, walltime: Any) -> tuple[int | None, float | None]:
         if self._scoped:

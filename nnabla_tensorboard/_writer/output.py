@@ -2,33 +2,48 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import os
-import re
+import shutil
+import weakref
+from typing import Mapping
 
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from .._summaries import graph
+from .._events.file import lock
+from .._history.index import Index
+from .._history.monitor_file import MonitorFile
+from .._history.monitors import MonitorTags
+from .._summaries import graph, hparams
 from .._support.notices import Notices
 from .._support.paths import inside
+from .claims import Source
 from .listeners import Alert, listeners_of, subscriptions
 from .run import Run
 
 
-class Owner:
-    """A monitor's tags, which begin together: they replace an earlier run's from the monitor's first index."""
+class Owner(MonitorTags):
+    """A monitor's tags. They replace an earlier run's from the monitor's first index."""
 
-    def __init__(self, run: Run, name: str, endings: str) -> None:
-        self._run = run
-        self._owns = re.compile(re.escape(name) + endings, re.DOTALL)
-        self.begun = False
+    def __init__(self, output: Output, name: str, endings: str, file: MonitorFile | None) -> None:
+        super().__init__(name, endings, file)
+        self._output = output
+        self.resumes = False  # Whether an earlier run had reached a step before the first one.
+
+    @property
+    def begun(self) -> bool:
+        return self.count is not None
 
     def reach(self, step: int) -> None:
-        """Call it with the monitor's first index, due or not, before logging. Later calls are harmless."""
-        if not self.begun:
-            self.begun = True
-            self._run.retract(self._owns.fullmatch, step)
+        """Call it with each of the monitor's indices, due or not, before logging."""
+        count = self.count
+        if count is None:
+            self.resumes = self._output._run.begin_monitor(self._output._source, self, step)
+        elif step != count.last:
+            count.previous, count.last = count.last, step
 
 
 class Output:
@@ -39,57 +54,119 @@ class Output:
         directory: str | os.PathLike[str] | None,
         suffix: str = "",
         purge_step: int | None = None,
-        notices: Notices | None = None,
+        parent: Output | None = None,
     ) -> None:
-        self._run = Run(None) if directory is None else Run.at(directory, suffix, notices)
-        self._suffix, self._purge_step = suffix, purge_step
+        self._source: Source = Source(purge_step, parent and parent._run)
+        notices = parent.notices if parent else None
+        self._run: Run = Run.at(directory, suffix, notices, self._source) if directory else Run(None, "", notices)
+        self._suffix = suffix
         self._subruns: dict[str, Output] = {}
-        self.directory = self._run.directory  # Absolute.
-        self.notices = self._run.notices
-        if purge_step is not None:
-            self._run.purge_from(purge_step)
+        self.directory = self._run.directory  # Absolute, and with no links.
+        weakref.finalize(self, setattr, self._source, "is_open", False).atexit = False
+
+    @property
+    def notices(self) -> Notices:
+        return self._run.notices
 
     def subrun(self, name: str) -> Output:
         if name not in self._subruns:
             directory = self.directory and inside(self.directory, name)
-            self._subruns[name] = Output(directory, self._suffix, self._purge_step, self.notices)
+            self._subruns[name] = Output(directory, self._suffix, self._source.purge_step, self)
         return self._subruns[name]
 
     def claim(self, tag: str, kind: str) -> None:
         """Raise if the tag holds another kind of data."""
-        self._run.claim(tag, kind)
-
-    def own(self, name: str, endings: str = "") -> Owner:
-        """For a monitor whose tags are `name` followed by a match of the regex `endings`."""
-        return Owner(self._run, name, endings)
+        self._run.claims.claim(self._source, tag, kind)
 
     def shared_tag(self, name: str, family: str) -> str:
         """A series, a timer and a tile may share a name, which tags cannot. The first to ask keeps it."""
-        return name if self._run.name_owners.setdefault(name, family) == family else f"{name} ({family})"
+        return self._run.claims.shared_tag(self._source, name, family)
+
+    def own(self, name: str, endings: str = "", file: MonitorFile | None = None) -> Owner:
+        """For a monitor whose tags are `name` followed by a match of the regex `endings`. Keep what it returns."""
+        owner = Owner(self, name, endings, file)
+        with lock:
+            self._run.monitors.add(owner)
+        return owner
 
     def write(self, kind: str, tag: str, summary: Summary, step: int | None, wall_time: float | None = None) -> int:
         """Returns the step, which is the tag's next if `step` is None."""
-        return self._run.write(kind, tag, summary, step, wall_time)
+        return self._run.write(self._source, kind, tag, summary, step, wall_time)
 
     def write_scalar(
         self, tag: str, value: float, step: int | None, wall_time: float | None = None, detail: bool = False
     ) -> int:
         """As `write`, and the listeners hear of it."""
-        step = self._run.write_scalar(tag, value, step, wall_time)
+        step = self._run.write_scalar(self._source, tag, value, step, wall_time)
         if subscriptions:
             self.announce(tag, step, value, detail)
         return step
 
     def write_quietly(self, tag: str, value: float, step: int | None, wall_time: float | None) -> int:
-        """A scalar that the listeners hear of under another name, or not at all."""
-        return self._run.write_scalar(tag, value, step, wall_time)
+        """A scalar that the listeners hear of under another name."""
+        return self._run.write_scalar(self._source, tag, value, step, wall_time)
 
     def write_graph(self, graph_def: GraphDef, tag: str | None = None, wall_time: float | None = None) -> None:
         """The run's default graph, or one more under `tag`."""
         if tag is None:
-            self._run.write_event(Event(graph_def=graph_def.SerializeToString()), wall_time, "graph")
+            self.write_event(Event(graph_def=graph_def.SerializeToString()), wall_time)
         else:
             self.write("graph", tag, graph.encode(tag, graph_def), 0, wall_time)
+
+    def write_event(self, event: Event, wall_time: float | None = None) -> None:
+        """One that belongs to no tag."""
+        self._run.write_event(self._source, event, wall_time, "graph")
+
+    def write_hparams(
+        self, values: Mapping[str, bool | float | str], metrics: Mapping[str, float], step: int | None,
+        wall_time: float | None,
+    ) -> None:  # fmt: skip
+        """They go to a sub-run if this run has other hparams, so that each result stays beside its own settings."""
+        summary = hparams.encode(values)
+        content = summary.value[0].metadata.plugin_data.content
+        provisional: list[str] = []
+
+        def adopt() -> None:
+            if self._run.admits_hparams(self._source, content):
+                self.write("hparams", hparams.TAG, summary, 0, wall_time)
+                for name in provisional:
+                    self._subruns.pop(name).close()
+                    shutil.rmtree(inside(self.directory or "", name), ignore_errors=True)
+
+        with lock:
+            output, is_second_set = self, self._run.has_hparams()
+            if not self._run.admits_hparams(self._source, content, adopt):
+                names = (f"hparams-{number}" for number in itertools.count(2))
+                name = next(name for name in names if not self.subrun(name)._run.has_other_hparams(content))
+                output = self.subrun(name)
+                if metrics or is_second_set:
+                    self.notices.warn_once(
+                        "hparams",
+                        f"{self.directory or 'This writer'} already has other hparams, so further sets go to the runs "
+                        "hparams-2, hparams-3 and so on. Pass name= to choose the run.",
+                    )
+                elif not os.path.exists(output.directory or ""):
+                    provisional.append(name)
+                output._run.admits_hparams(output._source, content)
+            output.write("hparams", hparams.TAG, summary, 0, wall_time)
+        for tag, value in metrics.items():
+            output.write_scalar(tag, value, step, wall_time)
+
+    def stored(self) -> Index:
+        """What the directory held before this attempt, less what the attempt has replaced."""
+        with lock:
+            return self._run.attempt.replacement.earlier.index
+
+    def catch_up(self, file: MonitorFile, ending: str, tag: str) -> int:
+        """Log the points of a monitor's file that the stored events lack, and return how many that is."""
+        with lock:
+            self._run.admit(self._source)
+            return self._run.attempt.replacement.catch_up(file, ending, tag, math.inf)
+
+    def set_aside(self, path: str) -> str:
+        """A free path in the `replaced` folder, for a file or folder that is about to be overwritten."""
+        with lock:
+            return self._run.attempt.replacement.folder.path_for(path)
 
     def announce(self, tag: str, step: int, value: float, detail: bool = False) -> None:
         for listener in listeners_of(self.directory):
@@ -107,4 +184,4 @@ class Output:
 
     def close(self) -> int:
         """Returns how many events were lost. The output can still be written to."""
-        return self._run.close() + sum(subrun.close() for subrun in self._subruns.values())
+        return self._run.close(self._source) + sum(subrun.close() for subrun in self._subruns.values())

@@ -2,39 +2,24 @@
 
 from __future__ import annotations
 
-from collections import deque
+from array import array
 from typing import Tuple
 
-from .._events.records import event_files, read_events
 from .output import Output
 
 Point = Tuple[float, int, float]  # Wall time, step, value.
 
 
 class Export:
-    """One curve since the last export. Points on disk are only counted, so that memory does not grow."""
+    """One writer's curve since the last export, in 20 bytes a point."""
 
     def __init__(self, output: Output, tag: str) -> None:
-        self._output = output
-        self._tag = tag
-        self._count = 0
-        self._unwritten: list[Point] = []
+        self._wall_times, self._steps = array("d"), array("q")
+        self._values = array("f" if output.directory else "d")  # As the event file has them, if there is one.
 
     def note(self, point: Point) -> None:
-        if self._output.directory:
-            self._count += 1
-        else:
-            self._unwritten.append(point)
+        for column, number in zip((self._wall_times, self._steps, self._values), point):
+            column.append(number)
 
     def points(self) -> list[Point]:
-        if not self._output.directory:
-            return self._unwritten
-        self._output.flush()
-        stored = (
-            (event.wall_time, event.step, value.simple_value)
-            for path in event_files(self._output.directory)
-            for event in read_events(path)
-            for value in event.summary.value
-            if value.tag == self._tag
-        )
-        return list(deque(stored, maxlen=self._count))
+        return list(zip(self._wall_times, self._steps, self._values))

@@ -1,0 +1,70 @@
+"""Which of a monitor file's points the events lack, as after training with the stock monitors."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import zlib
+from array import array
+from bisect import bisect_left, bisect_right
+from typing import Iterator, NamedTuple
+
+from .index import OFFSET_BITS, Index, Point
+from .monitor_file import MonitorFile
+
+CONVERTED = ".converted"  # The suffix of the event files that `convert` writes.
+
+
+class Missing(NamedTuple):
+    replace_from: int | None  # If the events' own points must make way, the first step at which they do.
+    points: Iterator[Point]
+
+
+def missing_points(file: MonitorFile, ending: str, index: Index, tag: str) -> Missing:
+    series = index.tags.get(tag)
+    if series is None or not series.steps:
+        return Missing(None, file.points(ending))
+    steps, marks, logged_at = array("q"), array("d"), 0.0
+    for point in index.points(tag):
+        steps.append(point.step)
+        marks.append(_fingerprint(point))
+        logged_at = point.wall_time
+    first = last = None
+    agree = differ = 0
+    for last in file.points(ending):
+        first = first or last
+        stored = marks[bisect_left(steps, last.step) : bisect_right(steps, last.step)]
+        # A text file has six digits, and an event a float32.
+        same = any(_close(mark, _fingerprint(last), isinstance(last.value, float)) for mark in stored)
+        agree, differ = agree + same, differ + (bool(stored) and not same)
+    if first is None or last is None:
+        return Missing(None, iter(()))
+    later = (point for point in file.points(ending) if point.step > steps[-1])
+    converted = index.files[series.places[-1] >> OFFSET_BITS].path.endswith(CONVERTED)
+    overlaps = first.step <= steps[-1] and last.step >= steps[0]
+    # A stock monitor that runs again starts its file anew. Events may also be newer than a file that nobody rewrote.
+    if (differ or (overlaps and not agree) or (converted and last.step < steps[-1])) and (
+        converted or last.wall_time > logged_at
+    ):
+        return Missing(first.step, file.points(ending))
+    if first.step < steps[0] and not differ:
+        # TensorBoard takes a tag's points in rising order only, so the stored ones are written again.
+        earlier = itertools.takewhile(lambda point: point.step < steps[0], file.points(ending))
+        return Missing(first.step, itertools.chain(earlier, index.points_at(tag, series.places[:]), later))
+    return Missing(None, iter(()) if differ or last.step <= steps[-1] else later)
+
+
+def _fingerprint(point: Point) -> float:
+    value = point.value
+    if isinstance(value, float):
+        return value
+    return value.simple_value if value.HasField("simple_value") else zlib.crc32(value.image.encoded_image_string)
+
+
+def _close(stored: float, found: float, rounded: bool) -> bool:
+    if not rounded:
+        return stored == found
+    too_large = math.isinf(stored) and abs(found) > 3e38
+    return (
+        math.isclose(stored, found, rel_tol=1e-5, abs_tol=1e-37) or too_large or (stored != stored and found != found)
+    )

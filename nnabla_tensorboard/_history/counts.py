@@ -1,0 +1,36 @@
+"""Where this process began to count. A script may count iterations for some tags, and epochs for others."""
+
+from __future__ import annotations
+
+import time
+
+_MAX_FOLLOWED = 100  # A script has few ways to count, and its first tags show them all.
+
+
+class Count:
+    """The steps that a tag, or a monitor, has gone through in this attempt."""
+
+    __slots__ = ("began", "first", "last", "previous", "start")
+
+    def __init__(self, start: int, first: int) -> None:
+        self.start = start  # Where its count began, which for a tag that begins late is before its first step.
+        self.first = self.previous = self.last = first
+        self.began = time.time()
+
+
+class Counts:
+    def __init__(self) -> None:
+        self._followed: dict[object, Count] = {}
+
+    def follow(self, key: object, count: Count) -> None:
+        if key in self._followed or len(self._followed) < _MAX_FOLLOWED:
+            self._followed[key] = count
+
+    def start_of(self, step: int, since: float = 0.0) -> int | None:
+        """The start of the count that stands at about `step` now, among those begun after the time `since`."""
+        near = [
+            (abs(step - count.last), count.start)
+            for count in self._followed.values()
+            if abs(step - count.last) <= count.last - count.previous and count.start <= step and count.began > since
+        ]
+        return min(near)[1] if near else None

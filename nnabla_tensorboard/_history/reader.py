@@ -1,0 +1,226 @@
+"""read_run and read_runs: a run's numbers, pictures and text, with neither NNabla nor a server."""
+
+from __future__ import annotations
+
+import difflib
+import io
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Callable, Iterable, Iterator, NamedTuple, TypeVar
+
+import numpy as np
+from tensorboard.compat.proto.summary_pb2 import Summary
+
+from .._events.records import event_files
+from .._summaries import finding, setup_record
+from .._support.notices import logger
+from . import kinds
+from .index import Complain, FileChangedError, Index, Point
+
+if TYPE_CHECKING:
+    import pandas
+
+Result = TypeVar("Result")
+
+
+class Scalars(NamedTuple):
+    """A curve, as three arrays of one length, in the order of the steps."""
+
+    steps: np.ndarray  # int64.
+    values: np.ndarray  # float64.
+    wall_times: np.ndarray  # Seconds since 1970.
+
+
+class Histogram(NamedTuple):
+    """Bucket `k` has `counts[k]` values, from `edges[k]` to `edges[k + 1]`."""
+
+    edges: np.ndarray
+    counts: np.ndarray
+
+
+class RunLog:
+    """What one run held when `read_run` read it. A tag's values are loaded when you ask for them.
+
+    Each method that takes a tag raises KeyError if the run has no such tag, and ValueError if it is of another kind.
+
+    Attributes:
+        path: The run's directory.
+    """
+
+    def __init__(self, path: str, replaced: bool = False, complain: Complain = logger.warning) -> None:
+        self.path = path
+        self._directory = os.path.abspath(path)  # The program may change its own.
+        self._replaced = replaced
+        self._index = Index(event_files(self._directory), complain)
+
+    def __repr__(self) -> str:
+        return f"<RunLog of {self.path!r}, with {len(self.tags)} tags>"
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """Each tag that has a point, and its kind: "scalar", "histogram", "image", "audio", "text" and so on."""
+        return {
+            tag: series.kind or "tensor"
+            for tag, series in self._index.tags.items()
+            if (series.replaced if self._replaced else series.steps)
+            and series.kind not in (kinds.HPARAMS, kinds.LAYOUT)
+        }
+
+    def scalars(self, tag: str) -> Scalars:
+        """Every point of a curve."""
+        columns = np.dtype([("step", np.int64), ("value", np.float64), ("wall_time", np.float64)])
+        table = self._load(tag, kinds.SCALAR, lambda points: np.fromiter(map(_scalar, points), columns))
+        return Scalars(table["step"].copy(), table["value"].copy(), table["wall_time"].copy())
+
+    def histograms(self, tag: str) -> dict[int, Histogram]:
+        """Each step's bucket edges and counts."""
+        return self._by_step(tag, kinds.HISTOGRAM, _histogram)
+
+    def images(self, tag: str) -> dict[int, np.ndarray]:
+        """Each step's pixels, as uint8: (H, W) if grey, and else (H, W, C). A video or a batch has one more axis."""
+        return self._by_step(tag, kinds.IMAGE, _pixels)
+
+    def texts(self, tag: str) -> dict[int, str]:
+        """Each step's text, as it was logged."""
+        return self._by_step(tag, kinds.TEXT, _text)
+
+    @property
+    def hparams(self) -> dict[str, bool | float | str]:
+        """The run's settings. It is empty if none were logged."""
+        return settings_in(self._index.hparams[-1][1]) if self._index.hparams else {}
+
+    @property
+    def setup(self) -> dict[str, Any]:
+        """How the run was last started: command line, git commit, versions and so on. Empty if it was not recorded."""
+        records = self._records(setup_record.TAG, setup_record.KIND)
+        return setup_record.decode(records[-1][1]) if records else {}
+
+    @property
+    def findings(self) -> list[finding.Finding]:
+        """What `watch` found wrong with the training, causes before their symptoms."""
+        return finding.decode(self._records(finding.TAG, finding.KIND))
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """All scalars, with the columns tag, step, value and wall_time. It needs pandas."""
+        try:
+            import pandas
+        except ImportError:
+            raise ImportError("to_pandas needs pandas: pip install pandas") from None
+        curves = {tag: self.scalars(tag) for tag, kind in self.tags.items() if kind == kinds.SCALAR}
+        nothing = Scalars(np.empty(0, np.int64), np.empty(0), np.empty(0))
+        steps, values, wall_times = map(np.concatenate, zip(nothing, *curves.values()))
+        tags = np.repeat(np.array(list(curves), object), [len(curve.steps) for curve in curves.values()])
+        return pandas.DataFrame({"tag": tags, "step": steps, "value": values, "wall_time": wall_times})
+
+    def _records(self, tag: str, kind: str) -> list[tuple[int, Any]]:
+        if self.tags.get(tag) != kind:
+            return []
+        return list(self._by_step(tag, kind, lambda value: value.tensor.string_val).items())
+
+    def _by_step(self, tag: str, kind: str, decode: Callable[[Any], Result]) -> dict[int, Result]:
+        return self._load(tag, kind, lambda points: {point.step: decode(point.value) for point in points})
+
+    def _load(self, tag: str, kind: str, collect: Callable[[Iterable[Point]], Result]) -> Result:
+        try:
+            return collect(self._points(tag, kind))
+        except (FileChangedError, FileNotFoundError):
+            self._index = Index(event_files(self._directory))
+            return collect(self._points(tag, kind))
+
+    def _points(self, tag: str, kind: str) -> Iterator[Point]:
+        series = self._index.tags.get(tag)
+        if series is None or not (series.replaced if self._replaced else series.steps):
+            likely = difflib.get_close_matches(str(tag), self.tags, 5, 0)
+            raise KeyError(f"{self.path} has no tag {tag!r}. The nearest that it has: {likely}")
+        if series.kind != kind:
+            raise ValueError(f"{tag!r} holds {series.kind} data; expected {kind} data")
+        return self._index.points(tag, self._replaced)
+
+
+def read_run(path: str | os.PathLike[str], *, replaced: bool = False) -> RunLog:
+    """Read one run: every point, unsampled, with resumes resolved. The run may still be going on.
+
+    tensorboardX's and TensorFlow's files are read too. A torn or foreign file gets a warning, and the rest is read.
+
+    Args:
+        path: The directory that holds the event files.
+        replaced: Give the points that a resume or another script has replaced, in place of the present ones.
+
+    Raises:
+        FileNotFoundError: There is no such directory, or it holds no event file.
+    """
+    path = os.fspath(path)
+    if not event_files(path):
+        runs = run_directories(path)
+        hint = f"It has the runs {', '.join(list(runs)[:10])}: use read_runs." if runs else NOTHING_LOGGED
+        raise FileNotFoundError(f"{path} holds no event file. {hint}")
+    return RunLog(path, replaced)
+
+
+def read_runs(path: str | os.PathLike[str], *, replaced: bool = False) -> dict[str, RunLog]:
+    """Read every run under a directory, as `read_run` does. They have TensorBoard's names: "." is `path` itself.
+
+    Raises:
+        FileNotFoundError: There is no such directory.
+    """
+    return {name: RunLog(directory, replaced) for name, directory in run_directories(os.fspath(path)).items()}
+
+
+NOTHING_LOGGED = "If it has a stock monitor's text files, run `nnabla-tensorboard convert` on it first."
+
+
+def run_directories(top: str) -> dict[str, str]:
+    """Each run's name, and its directory."""
+    if not os.path.isdir(top):
+        raise FileNotFoundError(f"{top} is not a directory")
+    runs = {}
+    for directory, folders, files in os.walk(top, followlinks=True):
+        # TensorBoard follows links too. One that leads back up would never end.
+        above = [Path(top, part).resolve() for part in (*Path(directory).relative_to(top).parents, directory)]
+        folders[:] = sorted(name for name in folders if Path(directory, name).resolve() not in above)
+        if any("tfevents" in name for name in files):
+            runs[Path(directory).relative_to(top).as_posix()] = directory
+    return runs
+
+
+def settings_in(content: bytes) -> dict[str, bool | float | str]:
+    from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
+
+    values = HParamsPluginData.FromString(content).session_start_info.hparams
+    return {name: getattr(values[name], values[name].WhichOneof("kind") or "string_value") for name in sorted(values)}
+
+
+def _array(value: Summary.Value) -> np.ndarray:
+    from tensorboard.util.tensor_util import make_ndarray
+
+    return make_ndarray(value.tensor)
+
+
+def _scalar(point: Point) -> tuple[int, float, float]:
+    value = point.value
+    return point.step, value if isinstance(value, float) else _array(value).item(), point.wall_time
+
+
+def _histogram(value: Summary.Value) -> Histogram:
+    if value.HasField("tensor"):  # A row for each bucket: left edge, right edge, count.
+        rows = _array(value).astype(np.float64)
+        return Histogram(np.append(rows[:1, 0], rows[:, 1]), rows[:, 2])
+    histo = value.histo
+    return Histogram(np.clip([histo.min, *histo.bucket_limit], histo.min, histo.max), np.array(histo.bucket))
+
+
+def _pixels(value: Summary.Value) -> np.ndarray:
+    from PIL import Image, ImageSequence
+
+    # A tensor begins with the width and the height.
+    encoded = value.tensor.string_val[2:] if value.HasField("tensor") else [value.image.encoded_image_string]
+    frames = [
+        np.array(frame.convert("RGB") if picture.format == "GIF" or frame.mode == "P" else frame)
+        for picture in (Image.open(io.BytesIO(each)) for each in encoded)
+        for frame in ImageSequence.Iterator(picture)
+    ]
+    return frames[0] if len(frames) == 1 else np.array(frames, np.uint8)
+
+
+def _text(value: Summary.Value) -> str:
+    return "\n".join(each.decode(errors="replace") for each in value.tensor.string_val)

@@ -1,0 +1,44 @@
+"""The folder that keeps what an attempt replaces, and the one line that says so."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import time
+from functools import cached_property
+from pathlib import Path
+
+from .._support.notices import Notices
+
+FOLDER = "replaced"
+
+
+class ReplacedFolder:
+    """`replaced/<date>_<time>/` in a log directory. It is made when the first file needs it."""
+
+    def __init__(self, directory: str, notices: Notices) -> None:
+        self._directory = directory
+        self._notices = notices
+
+    def path_for(self, original: str) -> str:
+        """A free path for a file of the log directory, or of one of its folders."""
+        target = self.path / os.path.relpath(original, self._directory)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        return str(_free(target, "."))
+
+    def announce(self, what: str) -> None:
+        """Only an attempt's first call is heard."""
+        self._notices.warn_once(
+            self,
+            f"Replacing {what} in {self._directory}. Nothing is deleted: `nnabla-tensorboard export --replaced` lists "
+            f"replaced points, and replaced files go to the folder {FOLDER}{os.sep} there.",
+        )
+
+    @cached_property
+    def path(self) -> Path:
+        return _free(Path(self._directory, FOLDER, time.strftime("%Y-%m-%d_%H-%M-%S")), "_")
+
+
+def _free(path: Path, separator: str) -> Path:
+    others = (path.with_name(f"{path.name}{separator}{number}") for number in itertools.count(2))
+    return next(each for each in itertools.chain([path], others) if not each.exists())

@@ -1,0 +1,109 @@
+"""What lets our versions of the stock classes survive all that the stock ones do.
+
+Scripts subclass them, with attributes and methods of any name. So each keeps its own state in one helper object, under
+the attribute `_nnabla_tensorboard`, and adds no other private name.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Callable, Generic, TypeVar
+
+from .._events.file import APPEND, append_whole
+from .._history.text_files import SeriesFile
+from .._support.notices import Notices
+from .._support.paths import file_stem
+from .._writer.base import to_step
+from .directory import MonitorDirectory
+
+Value = TypeVar("Value")
+
+UNATTACHED = Notices()  # For a series or a timer with no Monitor.
+
+
+class assignable(Generic[Value]):
+    """A property that gives way to an attribute of its name, since the stock classes have a plain attribute there."""
+
+    def __init__(self, getter: Callable[[Any], Value]) -> None:
+        self._getter = getter
+        self.__doc__ = getter.__doc__
+
+    def __get__(self, instance: Any, owner: Any = None) -> Value:
+        return self if instance is None else self._getter(instance)  # type: ignore[return-value]
+
+
+class TextLog:
+    """A series' or a timer's events and text file. Unlike the stock constructor, this one erases nothing."""
+
+    def __init__(self, monitor: Any, name: str, suffix: str, kind: type[SeriesFile], endings: str = "") -> None:
+        self.directory = directory = MonitorDirectory.of(monitor)
+        self.output = directory.output
+        self.path = file_stem(directory.real_path, name + suffix) if directory.files else None
+        if not directory.rank:
+            self.append("")
+        self.owner = self.output.own(as_tag(name), endings, kind(self.path) if self.path else None)
+
+    def append(self, line: str) -> None:
+        """Add to the file, or warn and leave it as it was."""
+        if self.path is None:
+            return
+        try:
+            try:
+                _append(self.path, line)
+            except FileNotFoundError:
+                os.makedirs(os.path.dirname(self.path), exist_ok=True)
+                _append(self.path, line)
+        except OSError as error:
+            self.output.notices.write_failed(self.path, error)
+
+    def write_scalar(self, ending: str, value: float, step: int | None) -> None:
+        if step is not None:
+            try:
+                self.output.write_scalar(self.owner.name + ending, value, step, detail=bool(ending))
+            except ValueError as error:
+                skip(self.output.notices, self.owner.name, error)
+
+
+def add_without_file(monitor: Any, log: TextLog | None, stock_add: Callable[..., None], *arguments: Any) -> bool:
+    """Keep the stock `add` from writing its line: it would raise on a full disk. Returns whether the line is ours.
+
+    It is not if the script has pointed the monitor at another file, or at none.
+    """
+    path = monitor.sp
+    ours = log is not None and path == log.path
+    monitor.sp = None if ours else path
+    try:
+        stock_add(*arguments)
+    finally:
+        monitor.sp = path
+    return ours
+
+
+def step_or_none(notices: Notices, name: str, index: Any) -> int | None:
+    """None for an index that TensorBoard cannot have, such as NaN."""
+    if type(index) is int and -(2**63) <= index < 2**63:
+        return index
+    try:
+        return to_step(name, index)
+    except ValueError as error:
+        skip(notices, name, error)
+        return None
+
+
+def skip(notices: Notices, name: str, error: Exception) -> None:
+    """Where the stock monitor would log garbage."""
+    notices.warn_once((name, "skipped"), f"{str(error).rstrip('.')}. This is not logged, and training goes on.")
+
+
+def as_tag(name: str) -> str:
+    """A name that was made from a file's name may hold bytes that are not UTF-8."""
+    return name.encode("utf-8", "replace").decode()
+
+
+def _append(path: str, line: str) -> None:
+    # Without Python's text layers, which take longer to set up than the line and its event take to write.
+    descriptor = os.open(path, APPEND | os.O_CREAT, 0o666)
+    try:
+        append_whole(descriptor, line.replace("\n", os.linesep).encode())
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,47 @@
+"""Who has which tag. A claim lasts as long as the writer that made it is open."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import Any
+
+from .._history.monitors import family_tag
+
+
+class Source:
+    """What a run knows of one of its writers."""
+
+    def __init__(self, purge_step: int | None = None, parent: Any = None) -> None:
+        self.purge_step = purge_step
+        self.parent = parent  # The Run above, for a sub-run.
+        self.made = time.time()
+        self.pid = os.getpid()
+        self.found: list[str] = []  # The event files that were there when it was made.
+        self.admitted = False
+        self.is_open = True  # Until it is closed, or collected.
+
+
+class Claims:
+    def __init__(self) -> None:
+        self._kinds: dict[str, tuple[str, Source]] = {}
+        self._families: dict[str, tuple[str, Source]] = {}
+
+    def claim(self, source: Source, tag: str, kind: str) -> None:
+        """TensorBoard loses data, or answers HTTP 500, when a tag changes its kind."""
+        if not isinstance(tag, str):
+            raise TypeError(f"A tag must be a str; got {type(tag).__name__} {tag!r:.60}")
+        held = _hold(self._kinds, source, tag, kind)
+        if held != kind:
+            raise ValueError(f"{tag!r} already holds {held} data; give the {kind} data a tag of its own")
+
+    def shared_tag(self, source: Source, name: str, family: str) -> str:
+        return name if _hold(self._families, source, name, family) == family else family_tag(name, family)
+
+
+def _hold(table: dict[str, tuple[str, Source]], source: Source, key: str, wanted: str) -> str:
+    held, holder = table.get(key) or (wanted, None)
+    if holder is source or (holder and holder.is_open):
+        return held
+    table[key] = wanted, source
+    return wanted
