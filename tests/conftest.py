@@ -47,13 +47,6 @@ def mpirun():
     return _require("Open MPI", shutil.which("mpirun"))
 
 
-@pytest.fixture(scope="session")
-def tally():
-    from nnabla_tensorboard._summaries import histogram
-
-    return _require("The C module", histogram.tally)
-
-
 @pytest.fixture
 def slack():
     """A stand-in for Slack. Set `slack.replies` to statuses, (status, Retry-After) or "hang"; then it says 200."""

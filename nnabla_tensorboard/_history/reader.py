@@ -176,10 +176,11 @@ def run_directories(top: str) -> dict[str, str]:
     runs = {}
     for directory, folders, files in os.walk(top, followlinks=True):
         # TensorBoard follows links too. One that leads back up would never end.
-        above = [Path(top, part).resolve() for part in (*Path(directory).relative_to(top).parents, directory)]
+        relative = Path(directory).relative_to(top)
+        above = [Path(top, part).resolve() for part in [relative, *relative.parents]]
         folders[:] = sorted(name for name in folders if Path(directory, name).resolve() not in above)
         if any("tfevents" in name for name in files):
-            runs[Path(directory).relative_to(top).as_posix()] = directory
+            runs[relative.as_posix()] = directory
     return runs
 
 

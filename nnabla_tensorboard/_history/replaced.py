@@ -30,8 +30,8 @@ class ReplacedFolder:
         """Only an attempt's first call is heard."""
         self._notices.warn_once(
             self,
-            f"Replacing {what} in {self._directory}. Nothing is deleted: `nnabla-tensorboard export --replaced` lists "
-            f"replaced points, and replaced files go to the folder {FOLDER}{os.sep} there.",
+            f"This run replaces {what}. Nothing is deleted: `nnabla-tensorboard export --replaced {self._directory}` "
+            f"lists replaced points, and replaced files go to the folder `{FOLDER}` there.",
         )
 
     @cached_property

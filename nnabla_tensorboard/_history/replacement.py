@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from functools import cached_property
 from typing import Callable, Collection, Sequence
 
@@ -65,7 +66,7 @@ class Replacement:
 
         try:
             if file.is_as_found() and (count := file.cut(step, self.folder, complain)):
-                self._announce(file.path, count, step)
+                self._announce(os.path.basename(file.path), count, step)
         except OSError as error:
             self._notices.write_failed(file.path, error)
 
@@ -91,14 +92,14 @@ class Replacement:
         except OSError as error:
             self._notices.warn_once(
                 "set aside",
-                f"Cannot set aside {error.filename}: {error.strerror}. TensorBoard may show some of it beside this run.",
+                f"Cannot set aside {error.filename}: {error.strerror}. TensorBoard may show it beside this run.",
             )
             return False
         for tag in gone:
             if tag not in still_logged and tag not in self.earlier.index.tags:
                 for file in self._monitors.files_of(tag, index):
                     self.cut_file(file, retraction.FIRST_STEP)
-        self.folder.announce("an earlier run")
+        self.folder.announce("an earlier one")
         return True
 
     def catch_up(self, file: MonitorFile, ending: str, tag: str, before: float) -> int:
@@ -139,7 +140,7 @@ class Replacement:
 
     def _announce(self, what: str, count: int, step: int) -> None:
         since = "" if step == retraction.FIRST_STEP else f" from step {step} on"
-        self.folder.announce(f"an earlier run's points{since}, first the {count:,} of {what},")
+        self.folder.announce(f"what an earlier one logged{since}, beginning with {count:,} points of {what}")
 
 
 def _metadata(point: Point) -> SummaryMetadata:

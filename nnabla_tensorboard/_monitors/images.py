@@ -22,6 +22,7 @@ from .._history.picture_files import PictureFiles
 from .._nnabla.arrays import NoValueError, read
 from .._summaries import image, pixels
 from .._support.paths import file_stem
+from .._writer.listeners import listeners_of
 from .directory import MonitorDirectory
 from .schedule import StepSchedule
 from .stock_support import as_tag, assignable, skip, step_or_none
@@ -201,6 +202,8 @@ class _PictureLog:
             skip(self._output.notices, self._name, error)
 
     def _save(self, path: Path, content: bytes) -> None:
+        for listener in listeners_of(self._output.directory):
+            listener.on_file(str(path))
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)

@@ -10,6 +10,7 @@ from typing import Any, Mapping, TypeVar
 from nnabla import monitor as stock
 
 from .._nnabla.arrays import read
+from .._summaries.hparams import Settings
 from .._writer.listeners import listeners_of
 from .._writer.summary_writer import SummaryWriter
 from .directory import MonitorDirectory
@@ -40,6 +41,7 @@ class Monitor(stock.Monitor):
         files: bool = True,
     ) -> None:
         self._nnabla_tensorboard = MonitorDirectory(save_path, purge_step, rank, files)
+        self._nnabla_tensorboard_reported: dict[str, MonitorSeries] = {}
 
     @assignable
     def _save_path(self) -> str | os.PathLike[str]:
@@ -56,14 +58,14 @@ class Monitor(stock.Monitor):
         """Log several values now, each as the MonitorSeries of its name would."""
         if not isinstance(values, Mapping):
             raise TypeError(f"Got {type(values).__name__}; expected a dict of names and values")
-        reported = vars(self).setdefault("_nnabla_tensorboard_reported", {})
+        reported = self._nnabla_tensorboard_reported
         # All are read first, so that a mistake in one leaves no half-written step.
         for name, value in {str(name): read(name, value) for name, value in values.items()}.items():
             if name not in reported:
                 reported[name] = MonitorSeries(name, self, interval=-math.inf)  # type: ignore[arg-type]
             reported[name].add(index, value)
 
-    def record_setup(self, config: Any = None) -> None:
+    def record_setup(self, config: Settings | None = None) -> None:
         """Record how this run was started: command line, directory, git commit, host, versions and context.
 
         Args:

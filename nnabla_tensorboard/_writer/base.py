@@ -9,8 +9,10 @@ import platform
 import time
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any, Iterator, Mapping, Optional, Sequence, TypeVar
+from typing import Any, Iterator, Mapping, Optional, Sequence, TypeVar, Union
 
+import nnabla as nn
+import numpy as np
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from .._events.outbox import report_loss
@@ -22,7 +24,7 @@ from .run import check_step
 from .scalar_export import Export
 
 Writer = TypeVar("Writer", bound="WriterBase")
-Step = Any  # An integer in any form that the reader takes, or None.
+Step = Optional[Union[int, np.integer, np.ndarray, nn.Variable, nn.NdArray]]  # An array must hold one integer.
 Time = Optional[float]
 
 # Per thread, so that one thread's `use_metadata` does not stamp another's events.
@@ -44,10 +46,20 @@ class WriterBase:
         write_to_disk: bool = True,
         log_dir: str | os.PathLike[str] | None = None,
     ) -> None:
-        """Log to `logdir`, or else `log_dir`, or else `runs/<date>_<host><comment>`.
+        """Make the directory. The event file begins at the first event.
 
-        `purge_step` hides an earlier run's events from that step on. `max_queue` and `flush_secs` are
-        accepted and unused: an event is in the file when the call returns.
+        Args:
+            logdir: The directory. By default, `runs/<date>_<host><comment>`.
+            comment: The end of the default directory's name.
+            purge_step: Replace every tag of an earlier run from this step on, even those that this run does not log.
+                A resume does not need it.
+            max_queue, flush_secs: Accepted, as by tensorboardX. An event is in the file when its call returns.
+            filename_suffix: The end of the event file's name.
+            write_to_disk: With False, calls are checked and nothing is written.
+            log_dir: Another name for `logdir`.
+
+        Raises:
+            OSError: The directory cannot be made.
         """
         if set(filename_suffix) & {"/", os.sep, "\0"}:
             raise ValueError(f"Got filename_suffix={filename_suffix!r}; expected part of a file name, with no slash")
@@ -70,7 +82,7 @@ class WriterBase:
         return self.logdir
 
     @contextlib.contextmanager
-    def use_metadata(self: Writer, *, global_step: Any = None, walltime: float | None = None) -> Iterator[Writer]:
+    def use_metadata(self: Writer, *, global_step: Step = None, walltime: float | None = None) -> Iterator[Writer]:
         """Within the block, calls that give no step or wall time get these."""
         self._scoped = True
         token = _defaults.set({**_defaults.get({}), id(self): self._stamp("use_metadata", global_step, walltime)})

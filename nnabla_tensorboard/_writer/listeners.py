@@ -26,6 +26,9 @@ class Listener:
 
     def on_alert(self, alert: Alert) -> None: ...
 
+    def on_file(self, path: str) -> None:
+        """An image monitor is about to save a picture that it logs too."""
+
     def on_open(self, directory: Any) -> None:
         """A Monitor has been made. `directory` is its MonitorDirectory."""
 

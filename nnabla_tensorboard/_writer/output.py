@@ -68,6 +68,11 @@ class Output:
     def notices(self) -> Notices:
         return self._run.notices
 
+    @property
+    def continues(self) -> bool:
+        """Whether the directory had event files before this writer was made."""
+        return bool(self._source.found)
+
     def subrun(self, name: str) -> Output:
         if name not in self._subruns:
             directory = self.directory and inside(self.directory, name)
@@ -155,6 +160,7 @@ class Output:
     def stored(self) -> Index:
         """What the directory held before this attempt, less what the attempt has replaced."""
         with lock:
+            self._run.admit(self._source)
             return self._run.attempt.replacement.earlier.index
 
     def catch_up(self, file: MonitorFile, ending: str, tag: str) -> int:

@@ -202,7 +202,8 @@ class Run:
         return track, step
 
     def _begin_attempt(self, earlier: list[str], parent: Run | None) -> None:
-        self.attempt: Attempt = Attempt(self._outbox, earlier, self.monitors, self.notices, parent and parent.attempt)
+        above = parent.attempt if parent else None
+        self.attempt: Attempt = Attempt(self._outbox, earlier, self.monitors, self.notices, above)
         self._tracks = self.attempt.tracks
         self._hparams = None
 

@@ -13,13 +13,14 @@ Point = Tuple[float, int, float]  # Wall time, step, value.
 class Export:
     """One writer's curve since the last export, in 20 bytes a point."""
 
-    def __init__(self, output: Output, tag: str) -> None:
+    def __init__(self, output: Output) -> None:
         self._wall_times, self._steps = array("d"), array("q")
         self._values = array("f" if output.directory else "d")  # As the event file has them, if there is one.
 
     def note(self, point: Point) -> None:
-        for column, number in zip((self._wall_times, self._steps, self._values), point):
-            column.append(number)
+        self._wall_times.append(point[0])
+        self._steps.append(point[1])
+        self._values.append(point[2])
 
     def points(self) -> list[Point]:
         return list(zip(self._wall_times, self._steps, self._values))

@@ -79,7 +79,7 @@ class SummaryWriter(MediaMethods, EvaluationMethods):
             run = self._output.subrun(name)
             step = run.write_quietly(main_tag, value, given_step, walltime)
             if name not in self._exports:
-                self._exports[name] = Export(run, main_tag)
+                self._exports[name] = Export(run)
             self._exports[name].note((walltime, step, value))
             self._output.announce(name, step, value)
 

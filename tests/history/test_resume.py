@@ -71,7 +71,7 @@ def test_a_run_that_never_adds_erases_nothing():
 
 def test_a_kill_at_any_line_of_the_trim_loses_nothing():
     code = """
-    old = "".join(f"{index} 1\\n" for index in range(100))
+    old = "".join(f"{index} 1\\n" for index in range(48, 52))
     for fatal in range(10**6):
         path = f"log/{fatal}.series.txt"
         series = MonitorSeries(str(fatal), Monitor("log"), verbose=False)
@@ -80,7 +80,7 @@ def test_a_kill_at_any_line_of_the_trim_loses_nothing():
         lines = iter(range(10**6))
 
         def trace(frame, event, argument):
-            if frame.f_code.co_name == "trim" and event == "line" and next(lines) == fatal:
+            if frame.f_code.co_name in ("cut", "replace_file") and event == "line" and next(lines) == fatal:
                 os.kill(os.getpid(), signal.SIGKILL)
             return trace
 
