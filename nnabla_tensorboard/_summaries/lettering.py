@@ -65,7 +65,10 @@ class Pen:
 
     def write(self, canvas: Image.Image, x: float, y: float, text: str, anchor: str = "lm", colour: Any = INK) -> None:
         """`anchor` is Pillow's: "lm", "mm" or "rm" put the text's left end, middle or right end at (x, y)."""
-        ImageDraw.Draw(canvas).text((round(x), round(y)), text, colour, self.font, anchor)
+        draw = ImageDraw.Draw(canvas)
+        # TensorBoard shrinks a picture by dropping pixels. Thin strokes would vanish, and an 8 read as a 3.
+        for shift in (0, 0.4):
+            draw.text((round(x) + shift, round(y) + shift), text, colour, self.font, anchor)
 
     def write_upward(self, canvas: Image.Image, x: float, bottom: float, text: str, colour: Any = INK) -> None:
         strip = paper(self.width(text) + 1, LINE)
