@@ -1,12 +1,158 @@
-"""Not built yet."""
+"""`compare`: a row per run, with the settings that differ and the results."""
+
+from __future__ import annotations
 
 import argparse
-from typing import Any
+import re
+import shutil
+import sys
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
+
+from . import table
+from .console import PROGRAM, errors_as_one_line
+
+if TYPE_CHECKING:
+    from .._history.reader import RunLog
+
+Runs = Mapping[str, "RunLog"]
+
+# A monitor of layers or of the system has many curves and no result. Its name is the user's, so its tags tell.
+_DETAIL = re.compile(r"(.+?)/(disk_free_gib|(grad_norm|update_ratio|dead)/.+/.+)")
+_DETAIL_GROUPS = (
+    "parameters/",
+    "activations/",
+    "system/",
+    "time/forward",
+    "time/backward",
+    "time/update",
+    "time/outside",
+)
+_FACTS = ("git_commit", "context", "gpus", "host", "python", "nnabla", "numpy")
+_ABSENT = "-"
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
-    return commands.add_parser("compare")
+    parser = commands.add_parser(
+        "compare",
+        help="compare runs' settings and results",
+        description="Print a row for each run under DIR: the settings that differ, each series' last, lowest and "
+        "highest value, and the findings.",
+        epilog=f"example: {PROGRAM} compare tmp.monitor --tag '*error*'",
+    )
+    parser.add_argument("directory", metavar="DIR", help="a directory that holds runs")
+    parser.add_argument(
+        "--tag",
+        metavar="GLOB",
+        action="append",
+        help="these series only; it may be repeated (default: all but those of layers and of the system)",
+    )
+    return parser
 
 
+@errors_as_one_line()
 def main(options: argparse.Namespace) -> None:
-    raise NotImplementedError
+    from .._history.reader import NOTHING_LOGGED, read_runs
+    from .._history.replaced import FOLDER
+
+    runs = read_runs(options.directory)
+    if not runs:
+        raise ValueError(f"{options.directory} holds no event file. {NOTHING_LOGGED}")
+    replaced = [name for name in runs if FOLDER in name.split("/")[:-1]]
+    runs = {name: runs[name] for name in sorted(runs, key=lambda name: (name in replaced, _in_number_order(name)))}
+    tags = list(dict.fromkeys(tag for run in runs.values() for tag, kind in run.tags.items() if kind == "scalar"))
+    shown = _chosen(tags, options.tag) if options.tag else _results(tags)
+    findings = [", ".join(dict.fromkeys(each.kind for each in run.findings)) for run in runs.values()]
+    groups = [*_settings(runs), *_series(runs, shown)]
+    if any(findings):
+        groups.append(table.Group("", {"findings": [kinds or _ABSENT for kinds in findings]}))
+    # In a pipe, a run stays on one line.
+    lines = table.lay_out(table.Group("", {"run": list(runs)}), groups, shutil.get_terminal_size((10**6, 0)).columns)
+    notes = [f"Runs under {FOLDER}/ are earlier attempts that a rerun replaced."] if replaced else []
+    if not options.tag and len(shown) < len(tags):
+        notes.append(f"{len(tags) - len(shown):,} curves of layers, times and the system are left out: see --tag.")
+    if any(findings):
+        notes.append(f"`{PROGRAM} findings` explains the findings.")
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    print("\n".join([*lines, *([""] if notes else []), *notes]))
+
+
+def _in_number_order(name: str) -> list[Any]:
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def _chosen(tags: Sequence[str], globs: Sequence[str]) -> list[str]:
+    chosen = []
+    for glob in globs:
+        matching = [tag for tag in tags if tag == glob or fnmatchcase(tag, glob)]
+        if not matching:
+            raise ValueError(f"--tag {glob} matches none of the {len(tags)} scalars, such as: {', '.join(tags[:10])}")
+        chosen += matching
+    return list(dict.fromkeys(chosen))
+
+
+def _results(tags: Sequence[str]) -> list[str]:
+    from .._history.text_files import TOTAL_SECONDS
+
+    groups = (*_DETAIL_GROUPS, *{f"{found[1]}/" for found in map(_DETAIL.fullmatch, tags) if found})
+    return [tag for tag in tags if not tag.startswith(groups) and not tag.endswith(TOTAL_SECONDS)]
+
+
+def _settings(runs: Runs) -> list[table.Group]:
+    """A column for each setting, and each fact of the set-up, on which the runs differ."""
+    setups = {name: run.setup for name, run in runs.items()}
+    settings = _differing({name: _all_settings(run.hparams, setups[name]) for name, run in runs.items()})
+    # The option that named each run's directory says nothing new.
+    for key, values in list(settings.items()):
+        if all(value == _ABSENT or f"/{value}".rstrip("/").endswith(f"/{run}") for run, value in zip(runs, values)):
+            del settings[key]
+    facts = _differing(
+        {name: _facts(setup, _FACTS if settings else ("command", *_FACTS)) for name, setup in setups.items()}
+    )
+    return [table.Group("", {key: values}) for columns in (settings, facts) for key, values in columns.items()]
+
+
+def _all_settings(hparams: Mapping[str, Any], setup: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The set-up also has those that came too late for the HParams page, unless it is another script's."""
+    recorded = setup.get("settings", {})
+    return recorded if hparams.items() <= recorded.items() else hparams
+
+
+def _facts(setup: Mapping[str, Any], names: Sequence[str]) -> dict[str, str]:
+    facts = {name: setup[name] for name in names if name in setup}
+    if "git_commit" in facts:
+        facts["git_commit"] = facts["git_commit"][:7] + "+changes" * bool(setup.get("git_changed"))
+    return facts
+
+
+def _differing(by_run: Mapping[str, Mapping[str, Any]]) -> dict[str, list[str]]:
+    """A run that has recorded nothing does not make everything differ."""
+    from .._summaries.hparams import show
+
+    rows = list(by_run.values())
+    return {
+        key: [show(row[key]) if key in row else _ABSENT for row in rows]
+        for key in sorted({key for row in rows for key in row})
+        if len({repr(row.get(key)) for row in rows if row}) > 1
+    }
+
+
+def _series(runs: Runs, tags: Sequence[str]) -> list[table.Group]:
+    """The last step, and three columns for each series."""
+    import numpy as np
+
+    groups = []
+    last_steps: dict[str, int] = {}
+    scalars = {name: {tag for tag, kind in run.tags.items() if kind == "scalar"} for name, run in runs.items()}
+    for tag in tags:
+        cells = []
+        for name, run in runs.items():
+            if tag not in scalars[name]:
+                cells.append([_ABSENT] * 3)
+                continue
+            steps, values, _ = run.scalars(tag)
+            last_steps[name] = max(steps[-1], last_steps.get(name, steps[-1]))
+            # A run that ended in NaN still had a best value.
+            cells.append([f"{value:.4g}" for value in (values[-1], np.fmin.reduce(values), np.fmax.reduce(values))])
+        groups.append(table.Group(tag, dict(zip(("last", "lowest", "highest"), zip(*cells)))))
+    return [table.Group("", {"step": [str(last_steps.get(name, _ABSENT)) for name in runs]}), *groups]

@@ -47,8 +47,10 @@ def table(title: str, entries: Mapping[str, Entry], step: int | None, speed: flo
     facts += [f"{speed:.3g} steps/s" if speed < 1000 else f"{speed:.0f} steps/s"] if speed else []
     facts.append(f"{_duration(elapsed)} elapsed")
     rows = [(_shorten(name), f"{entry.value:.4g}", entry.trend()) for name, entry in entries.items()][:MAX_ROWS]
-    names, values = (max((_width(row[column]) for row in rows), default=0) for column in (0, 1))
-    lines = [f"{name}{' ' * (names - _width(name))} {value:>{values}} {trend}".rstrip() for name, value, trend in rows]
+    names, values = (max((display_width(row[column]) for row in rows), default=0) for column in (0, 1))
+    lines = [
+        f"{name}{' ' * (names - display_width(name))} {value:>{values}} {trend}".rstrip() for name, value, trend in rows
+    ]
     if len(entries) > MAX_ROWS:
         lines.append(f"and {len(entries) - MAX_ROWS} more")
     return compose(f"{title}\n{', '.join(facts)}", "\n".join(lines))
@@ -78,7 +80,8 @@ def _shorten(name: str) -> str:
     return name if len(name) <= _NAME_WIDTH else f"{name[: half - 1]}…{name[-half:]}"
 
 
-def _width(text: str) -> int:
+def display_width(text: str) -> int:
+    """In fixed width, where a Japanese or Chinese character takes two places."""
     return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)
 
 
