@@ -79,9 +79,9 @@ def shapes(writer: SummaryWriter) -> None:
 
 
 def main(logdir: Path) -> None:
-    with SummaryWriter(logdir / "slow", purge_step=0) as writer:
+    with SummaryWriter(logdir / "slow") as writer:
         curves(writer, 0.02)
-    with SummaryWriter(logdir / "fast", purge_step=0) as writer:
+    with SummaryWriter(logdir / "fast") as writer:
         curves(writer, 0.08)
         for show in (charts, distributions, pictures, evaluation, shapes):
             show(writer)

@@ -93,7 +93,7 @@ def train(args: argparse.Namespace, training_set: mnist_data.Digits, test_set: m
     if args.resume:
         print(f"Resuming at iteration {start}." if start else f"There is no {checkpoint} yet, so training starts anew.")
 
-    monitor = Monitor(directory, purge_step=start)
+    monitor = Monitor(directory)
     if args.slack:
         SlackReport(monitor)
     if not start:

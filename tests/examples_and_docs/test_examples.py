@@ -17,6 +17,7 @@ from server import LOADERS, serving, tensorboard, wait_for
 from support import ROOT, decode, python, scalars, steps
 
 MNIST = ROOT / "examples" / "mnist_train.py"
+ALL_ROWS = '{"allowedStatuses": ["STATUS_UNKNOWN"], "sliceSize": 9}'
 
 
 @pytest.mark.parametrize("loader", LOADERS)
@@ -33,6 +34,13 @@ def test_mnist_learns_and_tensorboard_serves_it(example_logs, loader):
         assert (
             decode(board.images("input images")[999]) == decode((directory / "input-images/000999.png").read_bytes())
         ).all()
+        assert list(board.images("evaluation/confusion")) == list(range(99, 1000, 100))
+        assert min(decode(board.images("evaluation/worst mistakes")[999]).shape[:2]) > 200
+        assert "mnist_train.py" in board.get("plugin/text/text", run=".", tag="setup/summary")[0]["text"]
+        # TensorBoard alone leaves the metrics blank for a run that is the log directory itself.
+        (row,) = board.get("plugin/hparams/session_groups", request=ALL_ROWS)["sessionGroups"]
+        metrics = {each["name"]["tag"]: each["value"] for each in row["metricValues"]}
+        assert row["hparams"]["net"] == "lenet" and metrics["Test error"] == pytest.approx(error)
         assert "activations/maps/conv1/ReLU" in board.tags("images")
         buckets = board.get("plugin/histograms/histograms", run=".", tag="parameters/weights/conv1/conv/W")[-1][2]
         assert sum(count for _, _, count in buckets) == 16 * 5 * 5
@@ -60,8 +68,7 @@ def test_mnist_killed_and_resumed_is_one_unbroken_curve():
             curve = np.array(board.scalars("Training loss", "resumed"))
             np.testing.assert_allclose(curve[:-1], np.loadtxt(losses), 1e-5)  # The last is an unfinished interval.
             assert set(np.diff(curve[:, 0])) <= set(range(1, 11)) and curve[-1, 0] == end - 1
-            request = '{"allowedStatuses": ["STATUS_UNKNOWN"], "sliceSize": 9}'
-            groups = board.get("plugin/hparams/session_groups", request=request)["sessionGroups"]
+            groups = board.get("plugin/hparams/session_groups", request=ALL_ROWS)["sessionGroups"]
             assert {each["name"] for group in groups for each in group["sessions"]} == {"resumed", "whole"}
             assert all(group["hparams"]["batch_size"] == 8 and group["metricValues"] for group in groups)
 
