@@ -1,20 +1,28 @@
-"""What `run` records with no edit to the script: its set-up, and its argparse arguments as hparams."""
+"""What `run` records with no edit to the script: its set-up, its argparse arguments as hparams, and its samples."""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
 import functools
+import os
 import sys
+import threading
+import time
 from typing import Any, Iterator, Mapping
 
 from .._events.records import event_files
 from .._monitors import setup
 from .._monitors.directory import MonitorDirectory
+from .._monitors.schedule import TimeSchedule
 from .._support.notices import Notices
 from .._support.process import after_fork, at_exit
 from .._writer.listeners import Listener, subscribe
 from .._writer.run_setup import Launch
+from .samples import SampleFiles
+
+LOOK_SECONDS = 2.0
+_SHARE_OF_TIME = 0.01  # At most, for looking through a large directory.
 
 _recorders: dict[str | None, _Recorder] = {}
 after_fork(_recorders.clear)
@@ -52,44 +60,75 @@ class _ScriptLaunch(Launch):
 
 
 class _MonitorFinder(Listener):
+    def __init__(self) -> None:
+        self._start = time.time()
+
     def on_open(self, directory: MonitorDirectory) -> None:
         path = directory.output.directory
         if not directory.rank and path not in _recorders:
-            _recorders[path] = _Recorder(directory)
+            _recorders[path] = _Recorder(directory, self._start)
             subscribe(_recorders[path], path)
 
 
 class _Recorder(Listener):
-    """Waits for a directory's first value.
+    """Records a directory's set-up at its first value, and from then on looks for samples as values come.
 
-    By then the script has set its context, and may have given hparams of its own, which belong in the same row.
-    And a script that fails at its start leaves no new settings beside an earlier run's results.
+    By the first value the script has set its context, and may have given hparams of its own, which belong in the
+    same row. And a script that fails at its start leaves no new settings beside an earlier run's results.
     """
 
-    def __init__(self, directory: MonitorDirectory) -> None:
-        self._directory = directory
+    def __init__(self, directory: MonitorDirectory, start: float) -> None:
+        self._output = directory.output
         self._setup = setup.setup_of(directory)
-        self._was_empty = not event_files(directory.output.directory or "")
+        path = directory.output.directory or ""
+        self._was_empty = not event_files(path)
         self._begun = False
+        self._logged_files: set[str] = set()
+        self._samples = SampleFiles(path, lambda found: found in self._logged_files or found in _recorders)
+        self._samples.pass_over(before=start)
+        self._schedule = TimeSchedule(LOOK_SECONDS)
+        self._busy = threading.Lock()
 
     def on_scalar(self, tag: str, step: int, value: float, detail: bool) -> None:
-        self._begin()
+        self.on_add(tag, step, value)
 
     def on_add(self, tag: str, step: int, value: float | None) -> None:
-        self._begin()
+        if self._schedule.is_due() and self._busy.acquire(blocking=False):
+            try:
+                self._begin()
+                self._log_samples()
+            finally:
+                self._busy.release()
+
+    def on_file(self, path: str) -> None:
+        self._logged_files.add(os.path.realpath(path))
 
     def finish(self) -> None:
-        if self._was_empty and not self._begun:
-            self._begun = True
-            with _never_failing("set-up"):
-                self._setup.record()
+        self._log_samples()
+        if self._was_empty:
+            self._begin(with_row=False)
+        if left := {**self._samples.skipped, **self._samples.damaged}:
+            path, reason = next(iter(left.items()))
+            others = f" `convert` names {len(left) - 1:,} more." if len(left) > 1 else ""
+            self._output.notices.warn_once("samples", f"{path} is not shown in TensorBoard: {reason}.{others}")
 
-    def _begin(self) -> None:
+    def _begin(self, with_row: bool = True) -> None:
         if not self._begun:
             self._begun = True
             with _never_failing("set-up"):
-                self._setup.write_arguments()
+                if with_row:
+                    self._setup.write_arguments()
                 self._setup.record()
+
+    def _log_samples(self) -> None:
+        with _never_failing("samples"):
+            start = time.monotonic()
+            changed = self._samples.changed()
+            self._schedule.seconds = max(LOOK_SECONDS, (time.monotonic() - start) / _SHARE_OF_TIME)
+            for sample in changed:
+                with _never_failing("samples"):
+                    if summary := self._samples.read(sample):
+                        self._output.write(sample.kind, sample.tag, summary, sample.step, sample.modified)
 
 
 def _finish() -> None:

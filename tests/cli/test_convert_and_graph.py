@@ -149,6 +149,12 @@ def test_a_series_with_no_points_does_not_take_the_tag_of_a_timer(command):
     assert set(logged("log")) == {"a", "a/total seconds"}
 
 
+def test_a_long_file_tells_of_its_progress(command, monkeypatch):
+    Path("a.series.txt").write_text("1000 1\n")
+    monkeypatch.setattr("nnabla_tensorboard._cli.convert_messages.PROGRESS_SECONDS", 0)
+    assert "a.series.txt: at step 1,000 so far" in command("convert", ".")[1]
+
+
 def test_graph(command):
     x = nn.Variable((1, 3))
     y = PF.affine(x, 2, name="fc")
