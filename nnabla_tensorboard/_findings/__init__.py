@@ -1,1 +1,1 @@
-"""Pure rules: measurements in, Findings out."""
+"""Pure rules: measurements in, Findings out. docs/diagnosis.md gives each rule in words."""

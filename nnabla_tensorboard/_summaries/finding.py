@@ -18,9 +18,9 @@ class Finding:
     """Something that is wrong with a training.
 
     Attributes:
-        kind: The cause, such as "dead_units".
-        step: Where it showed.
-        layer: Its place, as the Graphs page names it, or None if it has none.
+        kind: The cause, such as "dead_units". docs/diagnosis.md lists all fifteen.
+        step: The iteration at which the evidence became clear. The fault may have begun earlier.
+        layer: Its place, a layer or a scope as the Graphs page names it, or None if it has none.
         message: What is wrong, with the evidence.
         advice: The usual cure.
     """
@@ -31,6 +31,9 @@ class Finding:
     message: str
     advice: str
 
+    def __str__(self) -> str:
+        return f"Step {self.step}: {self.message}\n{self.advice}"
+
 
 def encode(findings: Sequence[Finding]) -> Summary:
     """TensorBoard keeps one record per step, so a second one at the same step must repeat the first's findings."""
@@ -38,6 +41,14 @@ def encode(findings: Sequence[Finding]) -> Summary:
 
 
 def decode(records: Iterable[tuple[int, Sequence[bytes]]]) -> list[Finding]:
-    """From the tag's steps and parts, in the order in which they were reported: causes before their symptoms."""
+    """From the tag's steps and parts, in the order in which they were reported: causes before their symptoms.
+
+    A resumed run reports a fault again if it is still there. It is listed once, where it first showed.
+    """
     names = [field.name for field in dataclasses.fields(Finding)]
-    return [Finding(*map(each.get, names)) for parts in dict(records).values() for each in json.loads(parts[0])]
+    first: dict[tuple[str, str | None], Finding] = {}
+    for parts in dict(records).values():
+        for fields in json.loads(parts[0]):
+            finding = Finding(*map(fields.get, names))
+            first.setdefault((finding.kind, finding.layer), finding)
+    return list(first.values())

@@ -1,0 +1,113 @@
+"""Rules about the losses."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+from statistics import fmean, median
+
+from .._watchers.evidence import Evidence, Point
+from . import thresholds as limit
+from .signs import Sign, number
+
+_LOSS = {"loss", "losses", "cost", "nll", "xent", "mse", "mae", "rmse", "perplexity", "ppl", "error", "err"}
+_VALIDATION = {"val", "valid", "validation", "validate", "test", "testing", "eval", "evaluation", "dev", "heldout"}
+_TRAINING = {"train", "training", "tr"}
+
+
+def _words(tag: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", tag)}
+
+
+def is_loss(tag: str) -> bool:
+    """Whether a series' name says that lower is better."""
+    return not _LOSS.isdisjoint(_words(tag))
+
+
+def non_finite(evidence: Evidence) -> Sign | None:
+    if not (found := evidence.non_finite):
+        return None
+    if found.in_data:
+        advice = "Find the samples with np.isfinite, and drop or repair them. Look for a division by a spread of 0."
+    else:
+        advice = (
+            "Keep log, sqrt, pow and division away from 0 with a small epsilon, and exp from large values. "
+            "Prefer the built-in cross entropies. MonitorActivations(check_finite=True) checks every function."
+        )
+    return Sign(found.layer, found.message, advice, found.age)
+
+
+def overfitting(evidence: Evidence) -> Sign | None:
+    for tag, series in list(evidence.series.items()):
+        if not series or _VALIDATION.isdisjoint(_words(tag)):
+            continue
+        points = binned(series, limit.OVERFIT_BINS)  # The lowest of many points is a lucky one.
+        if not (best := _lowest_before_a_rise(points)):
+            continue
+        training = _training_loss(tag, evidence)
+        then, now = _value_near(training, best.age), _value_near(training, points[-1].age)
+        same_measure = _partner(tag, evidence) is not None
+        has_gap = points[-1].value > limit.OVERFIT_GAP * now or not same_measure
+        if now < then - limit.OVERFIT_FALL * abs(then) and has_gap:
+            return Sign(
+                None,
+                f"The network is overfitting: {tag!r} has risen from {number(best.value)}, at {best.step}, to "
+                f"{number(points[-1].value)}, while the training loss fell from {number(then)} to {number(now)}.",
+                "Keep the parameters from the lowest point. More data, augmentation, weight decay, dropout or a "
+                "smaller network puts that point off.",
+                evidence.age,
+            )
+    return None
+
+
+def binned(points: list[Point], most: int) -> list[Point]:
+    """The means over at most `most` equal stretches of time. A validation's batches all come at one time."""
+    last = points[-1].age
+    width = (last - points[0].age) // most + 1
+    bins = (list(group) for _, group in itertools.groupby(points, lambda point: (last - point.age) // width))
+    return [each[-1]._replace(value=sum(point.value for point in each) / len(each)) for each in bins]
+
+
+def _lowest_before_a_rise(points: list[Point]) -> Point | None:
+    values = [point.value for point in points]
+    if len(values) < limit.OVERFIT_POINTS or not all(map(math.isfinite, values)):
+        return None
+    smooth = [median(values[at : at + 3]) for at in range(len(values) - 2)]
+    lowest = smooth.index(min(smooth))
+    after = smooth[lowest:]
+    if len(after) < 4 or points[-1].age - points[lowest].age < limit.OVERFIT_STEPS:
+        return None
+    # What a smooth curve does not explain. Few points may hide some of it, so the estimate grows as they get fewer.
+    bends = [abs(b - (a + c) / 2) for a, b, c in zip(values, values[1:], values[2:])]
+    noise = max(median(bends), fmean(bends[lowest:])) * (1 + 4 / len(after))
+    needed = max(
+        limit.OVERFIT_RISE * abs(after[0]),
+        limit.OVERFIT_RISE_OF_FIRST * abs(values[0]),
+        limit.OVERFIT_RISE_OF_NOISE * noise,
+    )
+    third = len(after) // 3
+    keeps_rising = fmean(after[:third]) < fmean(after[third:-third]) < fmean(after[-third:])
+    if keeps_rising and min(values[-3:]) - after[0] > needed:
+        return min(points[lowest : lowest + 3], key=lambda point: point.value)
+    return None
+
+
+def _partner(tag: str, evidence: Evidence) -> str | None:
+    """The series of the same measure on the training data: "Training loss" or "loss" for "Test loss"."""
+    measure = _words(tag) - _VALIDATION
+    return next((other for other in list(evidence.series) if _words(other) - _TRAINING == measure), None)
+
+
+def _training_loss(tag: str, evidence: Evidence) -> list[Point]:
+    if partner := _partner(tag, evidence):
+        return evidence.series[partner]
+    if len(evidence.looks) != 1:  # Among a GAN's losses, none is the training loss.
+        return []
+    (looks,) = evidence.looks.values()
+    return [Point(look.age, look.age, look.loss) for look in looks if look.loss is not None]
+
+
+def _value_near(points: list[Point], age: int) -> float:
+    nearest = sorted(points, key=lambda point: abs(point.age - age))[: max(3, len(points) // 20)]
+    return median(point.value for point in nearest) if nearest else math.nan

@@ -1,0 +1,87 @@
+"""Every number that the rules compare with, and its reason. Patience is in iterations."""
+
+from typing import NamedTuple
+
+from .._watchers.evidence import Evidence
+
+
+class Patience(NamedTuple):
+    """How long a sign must last. A run that has ended can show no more, so there less will do."""
+
+    running: int
+    ended: int
+
+    def of(self, evidence: Evidence) -> int:
+        return self.ended if evidence.ended else self.running
+
+
+# A fault of one step may be an accident of one batch, so what has lasted was seen at least this often.
+LOOKS = 3
+# A suspected cause holds its symptoms back for no longer than this.
+HOLD = 60
+# A loss below this share of an untrained network's shows that the network is learning.
+LEARNED = 0.8
+# A run whose first step is later than this was resumed, and its first loss is not an untrained network's.
+FRESH_START = 10
+
+# input_scale. Initial weights assume values of about 1. Pixels up to 255 have a size of 70 or more.
+INPUT_LARGE = 16.0  # The root mean square.
+INPUT_SMALL = 0.01  # The largest value, since sparse input has a small mean.
+
+# constant_input. Some methods make several updates with each batch.
+CONSTANT_PATIENCE = Patience(25, 12)
+WHOLE_DATA_SET = 512  # More rows than this are no minibatch.
+
+# bad_labels. GANs add noise to their targets.
+TARGET_MARGIN = 0.35
+LABELS_PER_CLASS = 20  # With this many on average, a class that never came is absent: the odds are e**-20.
+
+# not_trained
+NO_SOLVER_PATIENCE = Patience(10, 2)  # A second solver may be made in the first iterations.
+BLOCKED_PATIENCE = Patience(12, 6)  # One solver may serve two losses in turn.
+UNUSED_PATIENCE = Patience(2000, 30)  # It may be a head that trains rarely.
+
+# learning_rate_too_high. A stride is the share of its norm by which an update changes the median layer.
+# Healthy ones are 0.001 to 0.01, and up to 0.1 in Adam's first steps.
+STRIDE_LARGE = 0.2
+STRIDE_WRECKING = 1.0  # Nothing is left of the weights.
+LOSS_BLOWN_UP = 3.0  # Times that of the untrained network.
+RECOVERY_PATIENCE = Patience(20, 10)  # Many healthy trainings overshoot at first.
+STRIDE_MEMORY = 60  # How long a large stride can be blamed.
+
+# learning_rate_too_low. At this pace, weights need over 10,000 steps to change by their own size.
+STRIDE_SMALL = 1e-4
+GAIN_SMALL = 5e-4  # The most that an update can take off the loss, as a share of it.
+SLOW_PATIENCE = Patience(40, 15)
+
+# vanishing_gradients and exploding_gradients, from the last layer to the first.
+ONE_LAYER = 10.0  # The most that one layer counts for. A layer that starts at zero is a cliff, and is meant.
+FADING = 1e3
+FADING_PATIENCE = Patience(10, 5)
+GROWTH = 1e2
+GROWTH_BOUNDED = 1e4  # With normalisation or saturation, or after training, some hundreds are usual.
+
+# dead_units. Healthy deep networks lose half of a layer, or more.
+DEAD = 0.9
+DEAD_UNITS = 8  # In a narrower layer, all may be off by chance.
+DEAD_SAMPLES = 100  # A sparse unit fires for a few inputs in a hundred.
+UNITS_PATIENCE = Patience(10, 5)
+REVIVAL_PATIENCE = Patience(25, 15)  # While a few units live, the rest may come back.
+
+# saturated_units. Sound initial weights saturate under a fifth of the values, but training may saturate most.
+SATURATED_AT_START = 0.6
+SATURATED = 0.9
+
+# overfitting. Each point is the median of three.
+OVERFIT_POINTS, OVERFIT_BINS = 6, 24
+OVERFIT_STEPS = 40  # Since the lowest point.
+OVERFIT_RISE = 0.2  # Of the lowest validation loss.
+OVERFIT_RISE_OF_FIRST = 0.05  # A loss near zero doubles with a few unlucky samples.
+OVERFIT_RISE_OF_NOISE = 4.0
+OVERFIT_FALL = 0.2  # Of the training loss, over the same time.
+OVERFIT_GAP = 1.5  # The validation loss over the training loss.
+
+# slow_data. Medians, so that validation and checkpoints do not count.
+OUTSIDE_SHARE = 0.6
+OUTSIDE_SECONDS = 0.004  # Any Python loop takes longer than a tiny network.
+TIMINGS = Patience(20, 8)
