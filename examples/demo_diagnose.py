@@ -1,10 +1,9 @@
-"""A healthy network and three sick ones, one run each. Then: tensorboard --logdir tmp.diagnose"""
+"""One healthy training and six with an ordinary mistake, each under `watch`, which names it."""
 
 from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import Callable
 
 import nnabla as nn
 import nnabla.functions as F
@@ -12,55 +11,61 @@ import nnabla.parametric_functions as PF
 import nnabla.solvers as S
 import numpy as np
 
-from nnabla_tensorboard import Monitor, MonitorActivations, MonitorParameters, MonitorSeries, name_scope
+from nnabla_tensorboard import Monitor, MonitorSeries, name_scope, watch
+
+RUNS = ("healthy", "left-out", "no-zero-grad", "unscaled", "high-rate", "sigmoids", "nan")
 
 
-def cross_entropy(logits: nn.Variable, label: nn.Variable) -> nn.Variable:
-    return F.mean(F.softmax_cross_entropy(logits, label))
+def network(x: nn.Variable, run: str) -> nn.Variable:
+    activation = F.sigmoid if run == "sigmoids" else F.relu
+    h = activation(PF.convolution(x, 8, (3, 3), stride=(2, 2), name="conv1"))
+    h = activation(PF.convolution(h, 12, (3, 3), name="conv2"))
+    for number in range(3, 8):
+        h = activation(PF.affine(h, 48, name=f"fc{number}"))
+    return PF.affine(h, 4, name="head")
 
 
 @name_scope("loss")
-def fragile_cross_entropy(logits: nn.Variable, label: nn.Variable) -> nn.Variable:
-    """Right on paper. But as the network grows sure of itself, a probability rounds to zero."""
-    return -F.mean(F.sum(F.one_hot(label, logits.shape[1:]) * F.log(F.softmax(logits)), axis=1))
+def cross_entropy(logits: nn.Variable, label: nn.Variable, run: str) -> nn.Variable:
+    if run == "nan":  # Right on paper. But as the network grows sure of itself, a probability rounds to zero.
+        return -F.mean(F.sum(F.one_hot(label, logits.shape[1:]) * F.log(F.softmax(10 * logits)), axis=1))
+    return F.mean(F.softmax_cross_entropy(logits, label))
 
 
-def train(directory: Path, solver: S.Solver, activation: Callable = F.relu, loss_of: Callable = cross_entropy) -> None:
+def train(directory: Path, run: str) -> None:
     nn.clear_parameters()
     nn.seed(0)
     rng = np.random.default_rng(0)
-    centres = rng.normal(size=(4, 16))
-    x, label = nn.Variable((64, 16)).apply(name="x"), nn.Variable((64, 1)).apply(name="label")
-    h = x
-    for number in range(1, 9):
-        h = activation(PF.affine(h, 48, name=f"fc{number}"))
-    loss = loss_of(PF.affine(h, 4, name="head"), label)
-    solver.set_parameters(nn.get_parameters())
+    patterns = rng.normal(size=(4, 1, 9, 9))
+    x, label = nn.Variable((32, 1, 9, 9)).apply(name="x"), nn.Variable((32, 1)).apply(name="label")
+    loss = cross_entropy(network(x, run), label, run)
 
-    with Monitor(directory, purge_step=0) as monitor:
+    parameters = nn.get_parameters()
+    if run == "left-out":
+        parameters = {name: each for name, each in parameters.items() if not name.startswith("conv2")}
+    solver = S.Adam(0.3) if run == "high-rate" else S.Momentum(0.02)
+    solver.set_parameters(parameters)
+
+    with Monitor(directory) as monitor, watch(monitor, interval=20):
         losses = MonitorSeries("loss", monitor, interval=5, verbose=False)
-        parameters = MonitorParameters("parameters", monitor, interval=20, include="*/W")
-        activations = MonitorActivations("activations", monitor, loss, interval=20, check_finite=True)
         for i in range(200):
-            label.d = classes = rng.integers(4, size=(64, 1))
-            x.d = centres[classes[:, 0]] + rng.normal(0, 0.7, x.shape)
-            solver.zero_grad()
-            with activations.capture(i):
-                loss.forward(clear_no_need_grad=True)
-                loss.backward(clear_buffer=True)
+            label.d = classes = rng.integers(4, size=(32, 1))
+            x.d = (patterns[classes[:, 0]] + rng.normal(0, 0.7, x.shape)) * (100 if run == "unscaled" else 1)
+            if run != "no-zero-grad" or i == 0:
+                solver.zero_grad()
+            loss.forward(clear_no_need_grad=True)
+            loss.backward(clear_buffer=True)
+            solver.update()
             losses.add(i, loss)
             if not np.isfinite(loss.d):
                 break
-            parameters.add(i)
-            solver.update()
 
 
 def main(logdir: Path) -> None:
-    train(logdir / "healthy", S.Momentum(0.02))
-    train(logdir / "vanishing", S.Momentum(0.02), activation=F.sigmoid)
-    train(logdir / "dead", S.Adam(0.2))  # Far too large a step.
-    train(logdir / "nan", S.Momentum(0.1), loss_of=fragile_cross_entropy)
-    print(f"To look: tensorboard --logdir {logdir}")
+    for run in RUNS:
+        print(f"\n== {run}", flush=True)
+        train(logdir / run, run)
+    print(f"\nTo list them again: nnabla-tensorboard findings {logdir}\nTo look: tensorboard --logdir {logdir}")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,154 @@
+"""Turns a training's backward passes and updates into Evidence."""
+
+from __future__ import annotations
+
+import collections
+import math
+from typing import Any, Callable, Mapping, Sequence
+
+import nnabla as nn
+import numpy as np
+from nnabla.solver import Solver
+
+from .._graph.model import Node
+from .._nnabla.arrays import has_value, is_written
+from .._summaries.statistics import measure
+from .evidence import Evidence, Kernel, Look
+from .evidence_idle import IdleParameters, Script
+from .evidence_pass import PassEvidence
+from .evidence_plan import Plan
+from .evidence_reader import Reader
+from .evidence_schedule import Level, LookSchedule
+
+_MOST_PASSES = 3  # Of one update. The rest of an accumulation would show the same.
+_MOST_PLANS = 4
+_FIRST_LOOKS, _MOST_LOOKS = 8, 64
+_WEIGHT_SAMPLE = 2048
+
+
+class _Clearing:
+    """Whether one solver's gradients are cleared between its updates."""
+
+    def __init__(self) -> None:
+        self.witness: nn.Variable | None = None  # A parameter that stands for all.
+        self.seen: set[bool | None] = set()  # As each pass since the last update began. None is "not read".
+        self.has_lapsed = False
+
+    def before_pass(self, reader: Reader | None) -> None:
+        if self.witness is not None and True not in self.seen:
+            # A script may write zeros itself, which takes a read to tell.
+            gradient = self.witness.grad
+            self.seen.add(not is_written(gradient) or (bool(reader.norm(gradient) == 0) if reader else None))
+
+
+class Collector:
+    """Between looks it costs a few microseconds a step."""
+
+    def __init__(self, longest_gap: int, nodes_of: Callable[[nn.Variable], Sequence[Node]], script: Script) -> None:
+        self.evidence = Evidence()
+        self.schedule = LookSchedule(longest_gap)
+        self._nodes_of, self._idle = nodes_of, IdleParameters(script)
+        self._clearing: dict[str, _Clearing] = collections.defaultdict(_Clearing)
+        self._levels: dict[object, Level] = collections.defaultdict(Level)
+        self._plans: dict[nn.Variable, Plan] = {}
+        self._computed: collections.deque[nn.Variable] = collections.deque(maxlen=_MOST_PLANS)
+        self._looking_at = -1
+        self._passes: list[PassEvidence] = []  # Those that were looked at, of the passes that the next update uses.
+        self._pass_count = 0  # Since the last update.
+        self._last_solver = ""
+        self._look: Look | None = None
+        self._weights: dict[Node, tuple[np.ndarray, float]] = {}  # A sample, and the gradient's norm.
+
+    def before_forward(self, roots: Sequence[nn.Variable], age: int) -> None:
+        if self._looking_at == age or self.schedule.is_due(age):
+            self._computed.extend(roots)
+
+    def before_backward(self, root: nn.Variable, age: int, rates: Mapping[str, float]) -> bool:
+        """Returns whether to call `before_function`. `rates` has each solver's learning rate."""
+        reader = Reader()
+        if not self._pass_count:
+            self._passes = []
+        self._pass_count += 1
+        if self._is_surprising(root, rates, reader):
+            self.schedule.look_closely(age)
+        if self.schedule.is_due(age):
+            self._looking_at = age
+            self.schedule.looked(age)
+        looking = self._looking_at == age
+        for clearing in self._clearing.values():
+            clearing.before_pass(reader if looking else None)
+        if not looking or self._pass_count > _MOST_PASSES or any(each.root == root for each in self._passes):
+            return False
+        self._passes.append(PassEvidence(root, self._plan(root), reader))
+        return True
+
+    def before_function(self, function: Any) -> None:
+        self._passes[-1].before(function)
+
+    def before_update(self, name: str, solver: Solver, gradient_factor: float) -> None:
+        """The gradients times `gradient_factor` have no loss scale in them."""
+        self._idle.note_update(name)
+        if not self._passes:
+            return
+        reader, passes, clearing = Reader(), self._passes, self._clearing[name]
+        held = solver.get_parameters().values()
+        written = {variable for variable in held if is_written(variable.grad)}
+        clearing.witness = min(written, key=lambda variable: variable.size, default=None)
+        plans, main = [each.plan for each in passes], max(passes, key=lambda each: len(each.flows))
+        self._weights = {
+            node: (reader.sample(node.source.data, _WEIGHT_SAMPLE), gradient_factor * reader.norm(node.source.grad))
+            for node in dict.fromkeys(main.plan.kernels.values())
+            if node.source in written
+        }
+        self._look = Look(
+            self._looking_at,
+            solver.learning_rate(),
+            main.loss,
+            main.plan.chance,
+            stale=clearing.seen == {False},
+            normalized=main.plan.normalized,
+            feeds=tuple(feed for each in passes for feed in each.feeds),
+            labels=tuple(labels for each in passes for labels in each.labels),
+            doubled=tuple(doubled for plan in plans for doubled in plan.doubled),
+            flows=tuple(main.flows),
+            units=tuple(main.units(written)),
+            idle=self._idle.find(name, held, plans, self._computed),
+        )
+
+    def after_update(self, name: str, age: int) -> bool:
+        """Returns whether there is a new look."""
+        look, clearing = self._look, self._clearing[name]
+        if look:
+            looks = self.evidence.looks.setdefault(name, [])
+            looks.append(look._replace(kernels=tuple(_kernel(node, *each) for node, each in self._weights.items())))
+            if len(looks) > _MOST_LOOKS:
+                del looks[_FIRST_LOOKS]
+        if clearing.seen and True not in clearing.seen and not clearing.has_lapsed:
+            clearing.has_lapsed = True
+            self.schedule.look_closely(age + 1)
+        clearing.seen, self._look, self._pass_count, self._last_solver = set(), None, 0, name
+        self._computed.clear()
+        self.evidence.age = age
+        return look is not None
+
+    def _is_surprising(self, root: nn.Variable, rates: Mapping[str, float], reader: Reader) -> bool:
+        values: dict[Any, float] = dict(rates)
+        # To read the loss at every step would make a device wait. A GAN's losses are told apart by their turn.
+        if self._pass_count == 1 and not reader.on_device and has_value(root.data):
+            values["loss after", self._last_solver] = reader.mean(root.data)
+        return sum(self._levels[key].jumps(value) for key, value in values.items()) > 0
+
+    def _plan(self, root: nn.Variable) -> Plan:
+        if root not in self._plans:
+            self._plans[root] = Plan(self._nodes_of(root))
+            if len(self._plans) > _MOST_PLANS:
+                del self._plans[next(iter(self._plans))]
+        return self._plans[root]
+
+
+def _kernel(node: Node, before: np.ndarray, gradient: float) -> Kernel:
+    with np.errstate(all="ignore"):
+        change = Reader().sample(node.source.data, _WEIGHT_SAMPLE) - before
+    scale = math.sqrt(node.source.size / before.size)
+    weights, moved = (math.nan if each.non_finite else scale * each.norm for each in map(measure, (before, change)))
+    return Kernel(node.name, weights, moved, gradient)
