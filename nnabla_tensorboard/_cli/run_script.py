@@ -1,14 +1,18 @@
-"""`run`: a script as `python` would run it, with our monitors in place of NNabla's."""
+"""`run`: a script, a module or a command as Python would run it, with our monitors in place of NNabla's."""
 
 from __future__ import annotations
 
 import argparse
 import builtins
+import functools
+import importlib.metadata
+import importlib.util
 import os
+import shutil
 import sys
 import types
 from importlib.machinery import SourceFileLoader
-from typing import Any
+from typing import Any, Callable
 
 from .console import PROGRAM, fail
 
@@ -19,23 +23,39 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
         allow_abbrev=False,
         help="run a training script, with its monitors logging to TensorBoard too",
         description="Run a script as `python` would, with nnabla_tensorboard in place of nnabla.monitor.",
+        usage="%(prog)s [--watch N] [--include G] [--exclude G] (SCRIPT | -m MODULE | COMMAND) [ARGS ...]",
         epilog=f"example: {PROGRAM} run --watch 100 train.py --epochs 3",
     )
-    parser.add_argument(
-        "--watch",
-        type=_positive,
-        metavar="N",
-        help="also log the training graph, and histograms of parameters and gradients every N solver updates",
-    )
-    parser.add_argument("script", nargs=argparse.PARSER, metavar="SCRIPT", help="the script, then its own arguments")
+    add = parser.add_argument
+    add("--watch", type=_positive, metavar="N", help="also log the graph, parameters and layers every N iterations")
+    add("--include", action="append", metavar="G", help="give cards to the parameters and layers that match this glob")
+    add("--exclude", action="append", metavar="G", help="give no cards to those that match; both may be repeated")
+    add("-m", dest="module", action="store_true", help="run a module, as `python -m` does")
+    add("script", nargs=argparse.PARSER, metavar="SCRIPT", help="or a command written in Python; then its arguments")
     return parser
 
 
 def main(options: argparse.Namespace) -> None:
-    script = options.script[options.script[0] == "--" :]
-    if not os.path.isfile(script[0]):
-        fail(f"{script[0]}: no such script", 2)
-    run_script(script, options.watch)
+    if not options.watch and (options.include or options.exclude):
+        fail("--include and --exclude choose what --watch shows; add --watch N", 2)
+    name, *arguments = options.script[options.script[0] == "--" :]
+    load = _load_module if options.module else _find_program(name)
+
+    from . import script_records
+    from .takeover import Takeover
+
+    Takeover(options.watch, options.include, options.exclude).apply()
+    # Not runpy, which takes its module away again while the script's threads and exit hooks still need it.
+    script = sys.modules["__main__"] = types.ModuleType("__main__")
+    vars(script).update(__builtins__=builtins)
+    sys.argv = [name, *arguments]
+    try:
+        code = load(name, script)
+        script_records.install()
+        exec(code, vars(script))
+    except BaseException as error:
+        _hide_our_frames(error)
+        raise  # The interpreter knows how to exit for each kind, Ctrl-C included.
 
 
 def _positive(text: str) -> int:
@@ -44,32 +64,65 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def run_script(argv: list[str], watch_interval: int | None) -> None:
-    import nnabla
+def _find_program(name: str) -> Callable[[str, types.ModuleType], types.CodeType]:
+    """Returns what fills `__main__` in and compiles its code."""
+    if os.path.isfile(name):
+        return _load_script
+    for distribution in importlib.metadata.distributions():
+        for entry in distribution.entry_points:
+            if (entry.group, entry.name) == ("console_scripts", name):
+                return functools.partial(_load_entry_point, entry)
+    path = shutil.which(name)
+    if path is None:
+        fail(f"{name}: no such script, and no such command", 2)
+    with open(path, "rb") as file:
+        first_line = file.readline(4096)
+    if not (first_line.startswith(b"#!") and b"python" in first_line):
+        fail(f"{name} is not written in Python. Name the script itself, as in: {PROGRAM} run train.py", 2)
+    return lambda _, script: _load_script(path, script)
 
-    from .. import monitor
-    from .._watch.watch import watch
-    from . import script_records
 
-    sys.modules["nnabla.monitor"] = nnabla.monitor = monitor
-    path = os.path.abspath(argv[0])
+def _load_script(name: str, script: types.ModuleType) -> types.CodeType:
+    path = os.path.abspath(name)
     loader = SourceFileLoader("__main__", path)
-    # Not runpy, which takes its module away again while the script's threads and exit hooks still need it.
-    script = sys.modules["__main__"] = types.ModuleType("__main__")
-    vars(script).update(__file__=path, __cached__=None, __loader__=loader, __builtins__=builtins)
-    sys.argv = argv
-    if not sys.flags.isolated:
-        sys.path[0] = os.path.dirname(os.path.realpath(path))
-    script_records.install()
-    if watch_interval:
-        watch(interval=watch_interval)
+    vars(script).update(__file__=path, __cached__=None, __loader__=loader)
+    _search_first(os.path.dirname(os.path.realpath(path)))
+    return compile(loader.get_data(path), path, "exec", dont_inherit=True)
+
+
+def _load_module(name: str, script: types.ModuleType) -> types.CodeType:
+    _search_first(os.getcwd())
     try:
-        exec(compile(loader.get_data(path), path, "exec", dont_inherit=True), vars(script))
-    except BaseException as error:
-        _hide_our_frames(error)
-        raise  # The interpreter knows how to exit for each kind, Ctrl-C included.
+        spec: Any = importlib.util.find_spec(name) if not name.startswith(".") else None
+        if spec and spec.submodule_search_locations is not None:
+            spec = importlib.util.find_spec(f"{name}.__main__")
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):  # The package is there, but one of its own imports is not.
+            raise
+        spec = None
+    code = spec and spec.loader.get_code(spec.name)
+    if code is None:
+        fail(f"{name}: no such module, or it is a package with no __main__", 2)
+    vars(script).update(
+        __file__=spec.origin, __cached__=spec.cached, __loader__=spec.loader, __package__=spec.parent, __spec__=spec
+    )
+    sys.argv[0] = spec.origin
+    return code
+
+
+def _load_entry_point(entry: importlib.metadata.EntryPoint, name: str, script: types.ModuleType) -> types.CodeType:
+    _search_first(os.path.dirname(sys.executable))  # Where the command's own launcher is.
+    vars(script).update(sys=sys, entry=entry)
+    return compile("sys.exit(entry.load()())", name, "exec")
+
+
+def _search_first(directory: str) -> None:
+    if not sys.flags.isolated:
+        sys.path[0] = directory
 
 
 def _hide_our_frames(error: BaseException) -> None:
-    hook, trace = sys.excepthook, error.__traceback__ and error.__traceback__.tb_next
+    hook, trace = sys.excepthook, error.__traceback__
+    while trace and trace.tb_frame.f_globals is globals():
+        trace = trace.tb_next
     sys.excepthook = lambda kind, value, _: hook(kind, value.with_traceback(trace), trace)

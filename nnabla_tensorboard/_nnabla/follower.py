@@ -36,8 +36,13 @@ class Pass:
 
     roots: Sequence[nn.Variable]
     backward: bool
-    inference: bool = False  # A forward pass that frees what a backward pass would need.
+    clears_buffers: bool = False  # A forward pass that frees what a backward pass would need.
     dynamic: bool = False  # A backward pass whose functions ran as they were made, under auto_forward.
+
+    @property
+    def trains(self) -> bool:
+        """Whether it may be part of a training step."""
+        return not self.clears_buffers and any(root.need_grad for root in self.roots)
 
 
 @dataclasses.dataclass
@@ -68,11 +73,15 @@ class Observer:
 
     def after_pass(self, run: Pass) -> None: ...
 
+    def after_auto_forward(self, output: nn.Variable) -> None:
+        """A function of a dynamic graph has been made, and has run. `output` is its first."""
+
     def before_solver(self, solver: Solver, method: str) -> None: ...
 
     def after_solver(self, solver: Solver, method: str, result: Any) -> None: ...
 
-    def hears_solver_of(self, thread: int) -> bool:
+    def hears(self, thread: int, run: Pass | None) -> bool:
+        """Whether to be told of this pass, or with None, of this solver's call."""
         return thread == self.thread
 
     def fail(self, error: Exception) -> None:
@@ -214,27 +223,33 @@ def _auto_forward(original: Method) -> Method:
         start = perf_counter()
         try:
             state.busy = state.dynamic = True
-            return original(self, inputs, n_outputs, outputs, auto_forward)
+            result = original(self, inputs, n_outputs, outputs, auto_forward)
+            state.seconds.forward += perf_counter() - start
+            for observer in _observers:
+                if observer.thread == threading.get_ident():
+                    tell(observer, "after_auto_forward", result[0] if isinstance(result, (tuple, list)) else result)
+            return result
         finally:
-            state.busy, seconds = False, perf_counter() - start
-            state.seconds.forward += seconds
-            state.seconds.followed += seconds
+            state.busy = False
+            state.seconds.followed += perf_counter() - start
 
     return _cg_call
 
 
 def _run(run: Pass, call: Method, pre_hook: Hook | None, post_hook: Hook | None) -> Any:
-    thread = threading.get_ident()
-    observers = [observer for observer in _observers if observer.thread == thread]
-    if not (run.backward or state.busy):
-        state.dynamic = False
-    if not observers or state.busy or not all(_is_computed(root) for root in run.roots):
+    observers = []
+    if not state.busy:
+        state.dynamic = run.dynamic
+        if _observers and all(map(_is_computed, run.roots)):
+            thread = threading.get_ident()
+            observers = [observer for observer in _observers if observer.hears(thread, run)]
+    if not observers:
         return call(pre_hook, post_hook)
     with own_work():
         hooks = _Hooks([each for each in observers if tell(each, "before_pass", run)], run, pre_hook, post_hook)
         start = perf_counter()
         result = hooks.around(call) if hooks.observers else call(pre_hook, post_hook)
-        if run.roots and not run.inference and any(each.times_passes for each in observers):
+        if any(each.times_passes for each in observers) and run.trains:
             wait_for(run.roots[0].parent.context)
         seconds = perf_counter() - start - hooks.seconds
         if run.backward:
@@ -295,7 +310,7 @@ def _solver_method(method: str, original: Method) -> Method:
         if state.busy:
             return original(self, *arguments, **options)
         thread = threading.get_ident()
-        observers = [observer for observer in _observers if observer.hears_solver_of(thread)]
+        observers = [observer for observer in _observers if observer.hears(thread, None)]
         with own_work():
             for observer in observers:
                 tell(observer, "before_solver", self, method)

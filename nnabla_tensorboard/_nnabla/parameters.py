@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Mapping, Optional, Sequence, Union
 
 import nnabla as nn
@@ -12,7 +12,7 @@ from .search import instances_of
 
 Parameters = Optional[Union[Mapping[str, nn.Variable], nn.Module]]
 
-_ADDRESS = re.compile(r"<(\w+) at 0x[0-9a-fA-F]+>")
+_ADDRESS = re.compile(r"<(\w+).* at 0x[0-9a-fA-F]+>")
 
 
 def named_parameters(parameters: Parameters) -> dict[str, nn.Variable]:
@@ -69,11 +69,21 @@ def numbered(name: str, uses: Counter[str]) -> str:
 
 
 def _without_addresses(names: list[str]) -> list[str]:
-    """nnabla-nas names a scope `<conv at 0x7f3c…>`, which differs from run to run. The order of making does not."""
-    uses: Counter[str] = Counter()
-    scopes = dict.fromkeys(match.group(0, 1) for name in names for match in _ADDRESS.finditer(name))
-    stable = {scope: numbered(kind, uses) for scope, kind in scopes}
-    return [_ADDRESS.sub(lambda match: stable[match[0]], name) for name in names] if stable else names
+    """nnabla-nas gives names like `<conv at 0x7f3c…>`, which differ from run to run. Their order does not."""
+    stable: dict[tuple[str, str], str] = {}
+    uses: dict[str, Counter[str]] = defaultdict(Counter)
+
+    def without(name: str) -> str:
+        path = ""
+        for part in name.split("/"):
+            if match := _ADDRESS.fullmatch(part):
+                if (path, part) not in stable:
+                    stable[path, part] = numbered(match[1], uses[path])
+                part = stable[path, part]
+            path += f"/{part}"
+        return path[1:]
+
+    return [without(name) if " at 0x" in name else name for name in names]
 
 
 def plain_name(name: str) -> str:

@@ -42,12 +42,10 @@ class Names:
             table = self.table()
         return Layers(list(roots), table)
 
-    def learn(self, solver: Solver) -> None:
-        """Name whatever it holds."""
+    def learn(self, held: list[nn.Variable], solver: Solver) -> None:
+        """Name whatever a solver holds."""
         known = set(self.table().values())
-        if not self.restricted and (
-            unknown := [each for each in solver.get_parameters().values() if each not in known]
-        ):
+        if not self.restricted and (unknown := [each for each in held if each not in known]):
             self._search(unknown, solver)
 
     def _search(self, unknown: list[nn.Variable], *solvers: Solver) -> bool:

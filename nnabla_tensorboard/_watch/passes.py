@@ -16,6 +16,7 @@ from .selection import Selection
 # A validation may come before the training pass, and looks the same. Past this many, forward passes go unmeasured.
 _MAX_FORWARD_PASSES = 4
 _MAX_ROOTS = 4  # A graph that is kept alive keeps its buffers.
+_MAX_HASHES = 64
 
 
 class Passes:
@@ -24,6 +25,7 @@ class Passes:
     def __init__(self, names: Names) -> None:
         self.probe = LayerProbe()
         self.used = False  # By an update. The next pass begins anew.
+        self.due: bool | None = None  # Whether a dynamic graph's functions are measured. None is undecided.
         self.hashes: set[int] = set()  # Of the roots of the backward passes, and of the forward passes just before.
         self._names = names
         self._roots: dict[int, nn.Variable] = {}  # Of the first few backward passes.
@@ -38,6 +40,7 @@ class Passes:
         self._forward_passes = {True: 0, False: 0}
         if len(self._roots) < (1 if run.dynamic else _MAX_ROOTS):
             self._roots.setdefault(hash(run.roots[0]), run.roots[0])
+        if not run.dynamic and len(self.hashes) < _MAX_HASHES:  # A dynamic graph's address is soon another's.
             self.hashes.update([hash(run.roots[0]), *self._forward])
 
     def prepare(self, run: Pass, selection: Selection, familiar: bool) -> bool:
@@ -45,7 +48,7 @@ class Passes:
 
         A `familiar` graph is one that has led to an update before.
         """
-        if run.inference or (run.backward and hash(run.roots[0]) in self._measured):
+        if not run.trains or (run.backward and hash(run.roots[0]) in self._measured):
             return False
         kept = {function for network in self._measured.values() for function in network.of_function}
         if not run.backward:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from typing import Iterable, Mapping, Optional, Sequence, Union
+from typing import Callable, Iterable, Mapping, Optional, Sequence, Union
 
 import nnabla as nn
 from nnabla.solver import Solver
@@ -12,7 +12,8 @@ from nnabla.solver import Solver
 from .._graph.model import common, split
 from .._nnabla.parameters import numbered
 from .._nnabla.search import instances_of
-from .._nnabla.solvers import is_abandoned
+from .._nnabla.solvers import is_abandoned, packed_in
+from .._watchers.layers import Layers
 from .names import Names
 from .steps import RoundSchedule
 
@@ -31,12 +32,14 @@ class Track:
     parameters: dict[str, nn.Variable] = dataclasses.field(default_factory=dict)  # Under our names, in their order.
     _held: set[int] = dataclasses.field(default_factory=set)
 
-    def refresh(self, names: Names) -> None:
+    def refresh(self, names: Names, networks: Callable[[], list[Layers]]) -> None:
         """It runs at every update, so it looks names up only when the solver's parameters have changed."""
         held = {hash(variable): variable for variable in self.solver.get_parameters().values()}
         if held.keys() != self._held:
-            names.learn(self.solver)
             self._held = set(held)
+            if packed := packed_in(list(held.values()), lambda: _trainable(networks())):
+                held = {hash(variable): variable for variable in packed}
+            names.learn(list(held.values()), self.solver)
             by_hash = {hash(v): name for name, v in reversed(names.table().items()) if hash(v) in held}
             self.parameters = {name: held[key] for key, name in reversed(by_hash.items())}
 
@@ -103,6 +106,10 @@ class Tracks:
     @property
     def are_several(self) -> bool:
         return len(self.all) > 1 or self._shares_network
+
+
+def _trainable(networks: list[Layers]) -> list[nn.Variable]:
+    return list({node.source: None for each in networks for node in each.parameters if node.source.need_grad})
 
 
 def _held_by(solvers: Iterable[Solver]) -> set[nn.Variable]:

@@ -85,17 +85,17 @@ class StepClock:
         """Settle without a clock. `earlier_updates` is the count that the solver had loaded from a checkpoint."""
         self.settled = True
         self._anchor = earlier_updates, 0
-        marks = [(each.first, each) for each in self._series.values()]
-        for mark, series in sorted(marks, key=lambda pair: (pair[0].round < 0, pair[0].round)):
-            rounds = max(mark.round + 1, 1)
-            if series.counts_iterations and mark.index >= rounds - 1:
-                self._anchor = mark.index - series.leads, mark.round
-            elif not earlier_updates and mark.index > 1 and series.last.index > mark.index:
-                per_epoch = (series.last.round - mark.round) // (series.last.index - mark.index)
-                self._anchor = (mark.index + (not series.leads)) * per_epoch - 1, mark.round
-            elif not earlier_updates and mark.index > 1:  # The first epoch's number tells of a resume.
-                self._anchor = mark.index * rounds, 0
+        # The first to be logged after an update says the most.
+        series = min(self._series.values(), key=lambda each: (each.first.round < 0, each.first.round), default=None)
+        if series is None:
             return
+        first, last, rounds = series.first, series.last, max(series.first.round + 1, 1)
+        iterations = min(first.updates.values(), default=1)
+        if series.counts_iterations and first.index >= iterations - 1:
+            self._anchor, self.rate = (first.index - series.leads, first.round), iterations / rounds
+        elif not earlier_updates and first.index > 1:  # An epoch's number, which tells of a resume.
+            per_epoch = (last.round - first.round) // (last.index - first.index) if last.index > first.index else rounds
+            self._anchor = first.index * per_epoch, 0
 
     @property
     def has_only_epochs(self) -> bool:

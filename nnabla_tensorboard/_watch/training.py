@@ -45,7 +45,7 @@ class Training(follower.Observer):
         self._names, self._selection, self._activations = names, selection, activations
         self._passes = Passes(names)
         self._alarm = Alarm(self._on_non_finite)
-        self._measuring_layers = False
+        self._measuring_layers = self._thread_trains = False
         self._hooked: list[Subscriber] = []
         self._probes: dict[Solver, UpdateProbe] = {}  # Of the updates that are due, and have begun.
         self._adjusted: dict[Solver, list[str]] = {}
@@ -86,15 +86,18 @@ class Training(follower.Observer):
         """Let go of the script's graphs and solvers."""
         self._passes, self._probes, self._adjusted, self.tracks.all = Passes(self._names), {}, {}, []
 
-    def hears_solver_of(self, thread: int) -> bool:
-        # `watch` may be called in one thread, and the training run in another.
-        if thread != self.thread and (self.tracks.round < 0 or not _is_alive(self.thread)):
-            self.thread, self._stopwatch = thread, Stopwatch()
+    def hears(self, thread: int, run: Pass | None) -> bool:
+        """`watch` may be called in one thread, and the training run in another, as `nnabla_cli` does."""
+        if thread == self.thread:
+            self._thread_trains = self._thread_trains or run is None or run.trains
+        elif run is None or run.trains:
+            first_to_solve = run is None and self.tracks.round < 0
+            if first_to_solve or not (self._thread_trains and _is_alive(self.thread)):
+                self.thread, self._thread_trains, self._stopwatch = thread, True, Stopwatch()
         return thread == self.thread
 
     def before_pass(self, run: Pass) -> bool:
-        if self._passes.used:
-            self._passes = Passes(self._names)
+        self._begin_passes()
         self.logbook.advance(self.tracks.round, labelled=True)
         self._passes.note(run)
         self._measuring_layers = self._activations and self._prepare_layers(run)
@@ -116,6 +119,13 @@ class Training(follower.Observer):
 
     def after_pass(self, run: Pass) -> None:
         self.tell_subscribers("after_pass", run)
+
+    def after_auto_forward(self, output: nn.Variable) -> None:
+        self._begin_passes()
+        if self._passes.due is None:
+            self._passes.due = self._activations and self._layers_are_due([])
+        if self._passes.due:
+            self._passes.probe.measure_unnamed(output)
 
     def before_solver(self, solver: Solver, method: str) -> None:
         if not (method == follower.UPDATE or method in follower.ADJUSTMENTS) or not self.tracks.follows(solver):
@@ -147,9 +157,13 @@ class Training(follower.Observer):
         logger.warning(f"watch has stopped, and training goes on: {error!r}")
         logger.debug("It stopped here:", exc_info=error)
 
+    def _begin_passes(self) -> None:
+        if self._passes.used:
+            self._passes = Passes(self._names)
+
     def _track_of(self, solver: Solver) -> Track:
         track = self.tracks.of(solver)
-        track.refresh(self._names)
+        track.refresh(self._names, self._passes.networks)
         if track.schedule is None:
             if self.tracks.round < 0:
                 self.logbook.earlier_updates = earlier_updates(solver)
@@ -164,12 +178,17 @@ class Training(follower.Observer):
         return track.schedule is not None and track.schedule.is_due(self.tracks.next_round(track))
 
     def _prepare_layers(self, run: Pass) -> bool:
-        """Which solver a pass is for shows only afterwards, so it is measured if it may be for one that is due."""
-        hashes, round_ = set(map(hash, run.roots)), self.tracks.round
+        hashes = set(map(hash, run.roots))
         owners = [track for track in self.tracks.all if not hashes.isdisjoint(track.roots)]
-        likely = [track for track in self.tracks.all if track in owners or track.last_round >= round_ - 1]
-        due = (not owners and self._in_first_step()) or any(map(self._is_due, likely))
-        return due and self._passes.prepare(run, self._selection, familiar=bool(owners))
+        return self._layers_are_due(owners) and self._passes.prepare(run, self._selection, familiar=bool(owners))
+
+    def _layers_are_due(self, owners: list[Track]) -> bool:
+        """Which solver a pass is for shows only afterwards, so it is measured if it may be for one that is due.
+
+        `owners` are the solvers to whose last updates the same graph has led.
+        """
+        likely = [track for track in self.tracks.all if track in owners or track.last_round >= self.tracks.round - 1]
+        return (not owners and self._in_first_step()) or any(map(self._is_due, likely))
 
     def _update(self, track: Track) -> Update:
         solver = track.solver

@@ -101,7 +101,9 @@ class Watch:
         with follower.own_work():
             training.tell_subscribers("close")
         if self._expects_training and training.tracks.round < 0 and not (training.failed or training.logbook.report):
-            logger.warning("watch saw no backward pass followed by a solver's update, and logged no histograms.")
+            logger.warning(
+                "watch saw no backward pass followed by a solver's update in this process, and logged nothing."
+            )
         training.release()
 
     def __enter__(self) -> Watch:

@@ -29,7 +29,7 @@ class Cards:
     def show_layers(self, layers: Sequence[MeasuredLayer]) -> None:
         rows = []
         for layer in layers:
-            pictured = layer.has_cards and layer.output and math.prod(layer.shape)
+            pictured = layer.has_cards and layer.output and layer.output.histogram
             picture = ActivationTags.MAPS.of(self._name, layer.name) if pictured else ""
             rows.append((Description(layer.name, layer.op, layer.shape, layer.parameters, picture), layer.measures()))
             if layer.has_cards:

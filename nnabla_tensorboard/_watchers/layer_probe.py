@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Any, Collection, Sequence
 
+import nnabla as nn
 import numpy as np
 
 from .._graph.model import PARAMETER, Node
@@ -16,6 +17,7 @@ from .meter import Meter, Reading, Request, Saturation
 from .select import spread
 
 MAX_DEFAULT_LAYERS = 16
+_MAX_UNNAMED = 20_000  # Beyond this, a validation is running.
 NONLINEARITIES = {
     "CELU", "CReLU", "ELU", "FusedBatchNormalization", "FusedConvolution", "GELU", "HardSigmoid", "HardTanh",
     "LeakyReLU", "LogSigmoid", "Mish", "PReLU", "ReLU", "ReLU6", "SELU", "Sigmoid", "SoftPlus", "SoftSign",
@@ -60,6 +62,8 @@ class LayerProbe:
     def __init__(self) -> None:
         self.meter = Meter()
         self.layers: dict[Any, MeasuredLayer] = {}  # By function, in the network's order.
+        self._unnamed: dict[int, Reading] = {}  # By the function's hash, which keeps no graph alive.
+        self._unnamed_count = 0
 
     def add(self, network: Layers, with_cards: Collection[Node], unchanged: Collection[Any] = ()) -> None:
         """A known function keeps what was measured, and takes its name in this network unless it is `unchanged`."""
@@ -76,7 +80,10 @@ class LayerProbe:
     def measure_output(self, function: Any) -> MeasuredLayer | None:
         """Returns the layer if it was measured now."""
         layer = self.layers.get(function)
-        if layer is None or layer.output or not has_value(data := function.outputs[0].data):
+        if layer is None or layer.output:
+            return None
+        if not has_value(data := function.outputs[0].data):
+            layer.output = self._unnamed.get(hash(function))
             return None
         request = Request(
             histogram=layer.has_cards,
@@ -86,6 +93,14 @@ class LayerProbe:
         )
         layer.output = self.meter.measure(data, function.context, request)
         return layer
+
+    def measure_unnamed(self, output: nn.Variable) -> None:
+        """For a dynamic graph, which frees most outputs before its end, and with it the layers' names, is known."""
+        self._unnamed_count += 1
+        if self._unnamed_count > _MAX_UNNAMED:
+            self._unnamed.clear()  # A new function may get an old one's hash.
+        elif (function := output.parent) is not None and has_value(output.data):
+            self._unnamed[hash(function)] = self.meter.measure(output.data, function.context)
 
     def measure_gradient(self, function: Any) -> None:
         layer = self.layers.get(function)

@@ -5,8 +5,10 @@ import time
 from pathlib import Path
 
 import pytest
+import yaml
 from support import events, logged, python, scalars, start, steps
 from tensorboard.compat.proto.graph_pb2 import GraphDef
+from trainings import records
 
 COMMAND = ("-m", "nnabla_tensorboard")
 
@@ -112,6 +114,9 @@ def test_watch_says_when_it_saw_no_training():
         ([], 2, "COMMAND"),
         (["run"], 2, "SCRIPT"),
         (["run", "missing.py"], 2, "missing.py: no such script"),
+        (["run", "-m", "missing.train"], 2, "missing.train: no such module"),
+        (["run", "sh"], 2, "not written in Python"),
+        (["run", "--include", "a", "x.py"], 2, "add --watch"),
         (["run", "--watch", "0", "x.py"], 2, "1 or more"),
         (["convert", "missing"], 1, "missing is not a directory"),
         (["convert", "."], 1, "has no *.series.txt"),
@@ -125,3 +130,81 @@ def test_errors_take_one_line(arguments, status, cause):
 
 def test_help_names_each_command():
     assert all(f"\n    {name} " in python(*COMMAND, "--help").stdout for name in ("run", "convert", "graph"))
+
+
+def test_a_module_runs_as_under_python_m():
+    write("pkg/__init__.py", "import nnabla.monitor as M")
+    code = """import sys, pkg
+print(sys.argv, __name__, __file__, sys.path, __package__, __spec__.name)
+pkg.M.MonitorSeries("a", pkg.M.Monitor("log"), verbose=False).add(0, 7)
+"""
+    write("pkg/train.py", code)
+    arguments = ["-m", "pkg.train", "--watch", "-m"]
+    assert own_lines(python(*arguments).stdout) == own_lines(python(*COMMAND, "run", *arguments).stdout)
+    assert scalars("log", "a") == [(0, 7)]
+
+
+def test_a_command_on_the_path_and_its_spawned_workers(tmp_path):
+    code = """#!/usr/bin/env python3
+import multiprocessing
+from nnabla.monitor import Monitor, MonitorSeries
+
+def work():
+    MonitorSeries("a", Monitor("log")).add(0, 7)
+
+if __name__ == "__main__":
+    worker = multiprocessing.get_context("spawn").Process(target=work)
+    worker.start()
+    worker.join()
+"""
+    Path(write("bin/train-it", code)).chmod(0o755)
+    result = python(*COMMAND, "run", "--watch", "5", "train-it", env={"PATH": str(tmp_path / "bin")})
+    assert scalars("log", "a") == [(0, 7)] and (result.stdout + result.stderr).count("saw no backward") == 1
+
+
+NETWORK = """
+global_config { default_context { backends: "cpu:float" array_class: "CpuCachedArray" } }
+training_config { max_epoch: 3 iter_per_epoch: 8 }
+network {
+  name: "main" batch_size: 4
+  variable { name: "x" type: "Buffer" shape { dim: -1 dim: 1 } }
+  variable { name: "y" type: "Buffer" shape { dim: -1 dim: 1 } }
+  variable { name: "fc/W" type: "Parameter" shape { dim: 1 dim: 1 } initializer { type: "Normal" multiplier: 1 } }
+  variable { name: "h" type: "Buffer" shape { dim: -1 dim: 1 } }
+  variable { name: "t" type: "Buffer" shape { dim: -1 dim: 1 } }
+  variable { name: "e" type: "Buffer" shape { dim: -1 dim: 1 } }
+  function { name: "fc" type: "Affine" input: "x" input: "fc/W" output: "h" affine_param { base_axis: 1 } }
+  function { name: "act" type: "Tanh" input: "h" output: "t" }
+  function { name: "loss" type: "SquaredError" input: "t" input: "y" output: "e" }
+}
+dataset { name: "data" uri: "data.csv" batch_size: 4 no_image_normalization: true }
+optimizer {
+  name: "sgd" network_name: "main" dataset_name: "data" update_interval: 1
+  solver { type: "Sgd" sgd_param { lr: 0.1 } lr_decay: 1 lr_decay_interval: 1 }
+  data_variable { variable_name: "x" data_name: "x" } data_variable { variable_name: "y" data_name: "y" }
+  loss_variable { variable_name: "e" } parameter_variable { variable_name: "fc/W" learning_rate_multiplier: 1 }
+}
+monitor {
+  name: "valid_error" network_name: "main" dataset_name: "data"
+  data_variable { variable_name: "x" data_name: "x" } data_variable { variable_name: "y" data_name: "y" }
+  monitor_variable { type: "Error" variable_name: "e" }
+}
+"""
+
+
+def test_nnabla_cli_train_shows_cost_errors_graph_and_layers():
+    write("data.csv", "x,y\n" + "".join(f"{k / 8},{k / 16}\n" for k in range(8)))
+    python(*COMMAND, "run", "--watch", "10", "nnabla_cli", "train", "-c", write("net.nntxt", NETWORK), "-o", "out")
+    report = yaml.safe_load(Path("out/monitoring_report.yml").read_text())
+    for name in ("cost", "valid_error"):
+        assert scalars("out", name) == [(epoch, pytest.approx(float(row[name]))) for epoch, row in report.items()]
+    assert len(report) == 3 and any(event.graph_def for event in events("out"))
+    layers = records("activations", "out")
+    assert list(layers) == steps("out", "parameters/grad/fc/W") == [0, 9, 19]
+    assert [row["op"] for row in layers[0].values() if row["mean"] is not None] == ["Affine", "Tanh", "SquaredError"]
+
+
+def test_include_and_exclude_choose_the_cards():
+    python(*COMMAND, "run", "--watch", "10", "--include", "fc1", "--exclude", "*/b", write("train.py", TRAINING))
+    cards = {tag.split("/", 2)[2] for tag in logged("log") if "/weights/" in tag or "/values/" in tag}
+    assert cards == {"fc1/affine/W", "fc1/affine/Affine", "fc1/ReLU"} and len(records("parameters")[0]) == 4

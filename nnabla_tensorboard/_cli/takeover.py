@@ -1,0 +1,64 @@
+"""What `run` does to a process before its script starts, and to each worker that the script spawns."""
+
+from __future__ import annotations
+
+import functools
+import multiprocessing.spawn
+import sys
+from typing import Any, NamedTuple
+
+import nnabla
+
+from .. import monitor
+from .._monitors.monitor import Monitor
+from .._monitors.timer import MonitorTimeElapsed
+from .._nnabla.cli_training import follow_cli
+from .._watch.watch import watch
+
+_ITERATIONS_TIMED = 10
+
+
+class Takeover(NamedTuple):
+    interval: int | None
+    include: list[str] | None
+    exclude: list[str] | None
+
+    def apply(self, in_worker: bool = False) -> None:
+        sys.modules["nnabla.monitor"] = nnabla.monitor = monitor
+        follow_cli(_CliMonitors)
+        self._reach_spawned_workers()
+        if self.interval:
+            watching = watch(interval=self.interval, include=self.include, exclude=self.exclude)
+            watching._expects_training = not in_worker  # Most workers only load data.
+
+    def _reach_spawned_workers(self) -> None:
+        """A spawned worker unpickles this dict before it imports the script, and ignores unknown keys."""
+        prepare = multiprocessing.spawn.get_preparation_data
+
+        @functools.wraps(prepare)
+        def prepare_with_takeover(name: str) -> dict[str, Any]:
+            return {**prepare(name), "nnabla_tensorboard": _AppliedWhenUnpickled(self)}
+
+        multiprocessing.spawn.get_preparation_data = prepare_with_takeover
+
+
+class _AppliedWhenUnpickled:
+    def __init__(self, takeover: Takeover) -> None:
+        self._takeover = takeover
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Takeover.apply, (self._takeover, True)
+
+
+class _CliMonitors:
+    """For `nnabla_cli train`. Its results get the tags and steps that `convert` would give them."""
+
+    def __init__(self, directory: str) -> None:
+        self._monitor = Monitor(directory, files=False)
+        self._timer = MonitorTimeElapsed("iteration time", self._monitor, _ITERATIONS_TIMED, verbose=False)
+
+    def on_iteration(self, index: int) -> None:
+        self._timer.add(index)
+
+    def on_result(self, epoch: int, name: str, value: float) -> None:
+        self._monitor.report(epoch, {name: value})
