@@ -11,7 +11,9 @@ import threading
 import time
 from typing import Any, Iterator, Mapping
 
-from .._events.records import event_files
+from .._events.file import script_name
+from .._history import kinds
+from .._history.index import Index
 from .._monitors import setup
 from .._monitors.directory import MonitorDirectory
 from .._monitors.schedule import TimeSchedule
@@ -75,14 +77,18 @@ class _Recorder(Listener):
 
     By the first value the script has set its context, and may have given hparams of its own, which belong in the
     same row. And a script that fails at its start leaves no new settings beside an earlier run's results.
+
+    A script that adds to another script's training, as an evaluation does, is a guest: the run keeps the training's
+    set-up and hparams, until the guest logs one of the training's curves itself.
     """
 
     def __init__(self, directory: MonitorDirectory, start: float) -> None:
+        self._directory = directory  # The set-up needs its writer until the end.
         self._output = directory.output
         self._setup = setup.setup_of(directory)
         path = directory.output.directory or ""
-        self._was_empty = not event_files(path)
         self._begun = False
+        self._hosts_curves: set[str] = set()  # For a guest.
         self._logged_files: set[str] = set()
         self._samples = SampleFiles(path, lambda found: found in self._logged_files or found in _recorders)
         self._samples.pass_over(before=start)
@@ -93,9 +99,11 @@ class _Recorder(Listener):
         self.on_add(tag, step, value)
 
     def on_add(self, tag: str, step: int, value: float | None) -> None:
+        if not self._begun or tag in self._hosts_curves:
+            with _never_failing("set-up"):
+                self._begin(tag)
         if self._schedule.is_due() and self._busy.acquire(blocking=False):
             try:
-                self._begin()
                 self._log_samples()
             finally:
                 self._busy.release()
@@ -105,20 +113,24 @@ class _Recorder(Listener):
 
     def finish(self) -> None:
         self._log_samples()
-        if self._was_empty:
-            self._begin(with_row=False)
+        if not (self._begun or self._output.continues):
+            with _never_failing("set-up"):
+                self._setup.record()
         if left := {**self._samples.skipped, **self._samples.damaged}:
             path, reason = next(iter(left.items()))
             others = f" `convert` names {len(left) - 1:,} more." if len(left) > 1 else ""
             self._output.notices.warn_once("samples", f"{path} is not shown in TensorBoard: {reason}.{others}")
 
-    def _begin(self, with_row: bool = True) -> None:
+    def _begin(self, tag: str) -> None:
         if not self._begun:
             self._begun = True
-            with _never_failing("set-up"):
-                if with_row:
-                    self._setup.write_arguments()
-                self._setup.record()
+            self._hosts_curves = _curves_of_other_scripts(self._output.stored())
+        if self._hosts_curves and tag not in self._hosts_curves:
+            self._setup.show()
+        else:
+            self._hosts_curves = set()
+            self._setup.write_arguments()
+            self._setup.record()
 
     def _log_samples(self) -> None:
         with _never_failing("samples"):
@@ -129,6 +141,18 @@ class _Recorder(Listener):
                 with _never_failing("samples"):
                     if summary := self._samples.read(sample):
                         self._output.write(sample.kind, sample.tag, summary, sample.step, sample.modified)
+
+
+def _curves_of_other_scripts(stored: Index) -> set[str]:
+    """Those that go with the run's hparams, if another script has logged them."""
+    files = {number for number, _ in stored.hparams}
+    if any(stored.files[number].script in (None, script_name()) for number in files):
+        return set()
+    return {
+        tag
+        for tag, series in stored.tags.items()
+        if series.kind == kinds.SCALAR and len(series.steps) + len(series.replaced) > 1 and files & set(series.highest)
+    }
 
 
 def _finish() -> None:

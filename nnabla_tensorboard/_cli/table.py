@@ -8,7 +8,7 @@ from typing import Mapping, NamedTuple, Sequence
 from .._slack.messages import display_width
 
 _LONGEST_CELL = 60
-_NUMBER = re.compile(r"-?(nan|inf|[\d.]*(e[-+]\d+)?)")
+_NUMBER = re.compile(r"-?(nan|inf|\d[\d.]*(e[-+]\d+)?)?")
 _BETWEEN_COLUMNS, _BETWEEN_GROUPS = "  ", "   "
 
 

@@ -35,10 +35,8 @@ def record_setup(directory: MonitorDirectory, config: Any = None) -> None:
 
 def setup_of(directory: MonitorDirectory) -> RunSetup:
     """A script is one launch. In a notebook, each new Monitor is another."""
-    setup = run_setup.find(directory.output.directory)
-    if setup and (script_launch or setup.writer is directory.writer):
-        return setup
-    return RunSetup(directory.writer, script_launch or Launch(*describe_launch()))
+    setup = run_setup.find(directory.output.directory) if script_launch else run_setup.of_writer(directory.writer)
+    return setup or RunSetup(directory.writer, script_launch or Launch(*describe_launch()))
 
 
 def describe_launch() -> tuple[list[str], dict[str, Any]]:

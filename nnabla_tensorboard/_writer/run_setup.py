@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import shlex
+import weakref
 from typing import Any, Mapping
 
 import nnabla as nn
@@ -30,30 +31,27 @@ class RunSetup:
     """What this process has recorded about one run."""
 
     def __init__(self, writer: WriterBase, launch: Launch) -> None:
-        self.writer = writer
+        # A Monitor that a notebook has dropped must not be kept open, or its run could not be replaced.
+        self.writer: WriterBase = weakref.proxy(writer)
         self.launch = launch
         self._config: dict[str, Any] = {}  # Unmasked, so that its secrets can be found in the command too.
         self._row: Row | None = None  # On the HParams page, where it can no longer change.
         self._late: Row = {}  # Settings that came after the row.
         self._recorded: Mapping[str, Any] | None = None
-        _by_directory[writer._output.directory] = self
+        _by_writer[writer] = _by_directory[writer._output.directory] = self
 
     def record(self) -> None:
         """Write the set-up, unless it is written and nothing has changed since."""
-        given = self._given()
-        secrets = {str(value) for name, value in given.items() if masking.is_secret(name, value)}
-        context = nn.get_current_context()
-        setup = {
-            "command": shlex.join(masking.mask_command(self.launch.command, secrets)),
-            **self.launch.facts,
-            "context": f"{context.backend[0]}, device {context.device_id}",
-            "settings": self._settings(),
-        }
+        setup = self._describe()
         if setup != self._recorded:
             self._recorded = setup
             # With no step, each start of a resumed run adds its own record.
             self.writer._write(setup_record.KIND, setup_record.TAG, setup_record.encode(setup), None, None)
-            self.writer._write("text", setup_record.TEXT_TAG, setup_record.encode_text(setup), None, None)
+            self.show()
+
+    def show(self) -> None:
+        """Put the set-up on the Text page."""
+        self.writer._write("text", setup_record.TEXT_TAG, setup_record.encode_text(self._describe()), None, None)
 
     def configure(self, config: Any) -> None:
         """Take a script's own settings, and write the row."""
@@ -86,6 +84,16 @@ class RunSetup:
             self.record()
         return self._row
 
+    def _describe(self) -> dict[str, Any]:
+        secrets = {str(value) for name, value in self._given().items() if masking.is_secret(name, value)}
+        context = nn.get_current_context()
+        return {
+            "command": shlex.join(masking.mask_command(self.launch.command, secrets)),
+            **self.launch.facts,
+            "context": f"{context.backend[0]}, device {context.device_id}",
+            "settings": self._settings(),
+        }
+
     def _given(self) -> dict[str, Any]:
         return {**hparams.flatten(self.launch.arguments()), **self._config}
 
@@ -93,11 +101,16 @@ class RunSetup:
         return read_settings(self._given()) if self._row is None else {**self._row, **self._late}
 
 
-_by_directory: dict[str | None, RunSetup] = {}
+_by_writer: weakref.WeakKeyDictionary[WriterBase, RunSetup] = weakref.WeakKeyDictionary()
+_by_directory: weakref.WeakValueDictionary[str | None, RunSetup] = weakref.WeakValueDictionary()
+
+
+def of_writer(writer: WriterBase) -> RunSetup | None:
+    return _by_writer.get(writer)
 
 
 def find(directory: str | None) -> RunSetup | None:
-    """`directory` is an `Output.directory`."""
+    """The latest one. `directory` is an `Output.directory`."""
     return _by_directory.get(directory)
 
 

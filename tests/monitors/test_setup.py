@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import gc
 import json
 import os
 import subprocess
@@ -14,7 +15,7 @@ from nnabla.ext_utils import get_extension_context
 from support import event_files, last, logged, python, scalars, steps, text
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
-from nnabla_tensorboard import Monitor, SummaryWriter
+from nnabla_tensorboard import Monitor, SummaryWriter, read_runs
 
 
 def setup(directory="log"):
@@ -153,6 +154,22 @@ def test_results_join_the_row_of_the_config_and_another_trial_gets_its_own(warne
     assert rows()["hparams-2"] == {"rate": 2} and scalars("log/hparams-2", "error") == [(0, 0.25)]
 
 
+@pytest.mark.xfail(reason="history takes the new settings for a second set")
+def test_a_notebooks_cell_that_runs_again_keeps_each_result_beside_its_settings():
+    for rate in (1, 2):
+        monitor = Monitor("log")
+        monitor.record_setup({"rate": rate})
+        for step in range(3):
+            monitor.report(step, {"loss": rate, f"only {rate}": 0})
+        del monitor
+        gc.collect()
+    runs = read_runs("log")
+    assert [(run.hparams, run.setup["settings"], run.scalars("loss").values[-1]) for run in runs.values()] == [
+        ({"rate": rate}, {"rate": rate}, rate) for rate in (2, 1)
+    ]
+    assert "only 1" not in runs["."].tags
+
+
 def test_other_ranks_add_no_row():
     Monitor("log", rank=1).record_setup({"rate": 1})
     assert not rows() and "host" in setup("log/rank1")
@@ -185,6 +202,18 @@ for name in ("plain", "early", "config", "late"):
 monitors["late"].writer.add_hparams({"batch": args.batch}, {"error": 0.5})
 """
 
+LOGS_ITS_RATE = """
+import argparse
+from nnabla.monitor import Monitor
+
+parser = argparse.ArgumentParser()
+parser.add_argument("rate", type=float)
+parser.add_argument("tags", nargs="+")
+args, monitor = parser.parse_args(), Monitor("log")
+for step in range(3):
+    monitor.report(step, dict.fromkeys(args.tags, args.rate))
+"""
+
 
 def test_under_run_the_arguments_and_the_scripts_own_hparams_make_one_row():
     Path("code/train.py").write_text(SCRIPT)
@@ -203,3 +232,16 @@ def test_under_run_the_arguments_and_the_scripts_own_hparams_make_one_row():
         assert facts["command"] == "python code/train.py -t '***' train --batch 4" and facts["directory"] == os.getcwd()
         assert facts["context"].startswith("cpu:half") and steps(f"log/{name}", "setup/record") == [0]
     assert "setup/record" not in logged("log/old")
+
+
+def test_under_run_an_evaluation_leaves_the_training_its_row_and_another_training_takes_it():
+    def run(name, tags, rate):
+        Path(name).write_text(LOGS_ITS_RATE)
+        python("-m", "nnabla_tensorboard", "run", name, rate, *tags)
+        runs = read_runs("log")
+        return {name for name in runs if "replaced" not in name}, runs["."].hparams["rate"], runs["."].setup["command"]
+
+    training = run("train.py", ["loss"], 1)
+    assert run("test.py", ["error"], 2) == training == ({"."}, 1, "python train.py 1 loss")
+    assert "python test.py 2 error" in text("log", "setup/summary")
+    assert run("other.py", ["new", "loss"], 3) == ({"."}, 3, "python other.py 3 new loss")
