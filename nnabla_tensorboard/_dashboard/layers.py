@@ -61,8 +61,7 @@ def _attach(layers: dict[str, Layer], track: Track) -> list[str]:
             scopes.setdefault(name.rpartition("/")[0] or name, []).append(number)
     for scope, members in scopes.items():
         largest = max((track.rows[number] for number in members), key=lambda row: math.prod(row.shape))
-        picture = next(filter(None, (track.rows[number].picture for number in members)), "")
-        layer = Layer(Description(scope, "Parameters", largest.shape, (), picture), parameters=(track, members))
+        layer = Layer(Description(scope, "Parameters", largest.shape), parameters=(track, members))
         holders.update(dict.fromkeys(members, _add(layers, track, layer)))
     return list(dict.fromkeys(holders[number] for number in sorted(holders)))
 

@@ -12,7 +12,7 @@ from .layers import Layer
 from .tracks import Track
 
 NOT_MEASURED = -1  # No measure here is negative.
-_STORED_AS = {"output_gradient": "gradient_norm", "spread": "spread", "dead": "dead", "saturated": "saturated"}
+_STORED_AS = {"output_gradient": "gradient_norm", "dead": "dead", "saturated": "saturated"}
 
 _Measures = Dict[str, Tuple[np.ndarray, np.ndarray]]  # Values, and where they were measured. Both are (steps, layers).
 
@@ -54,7 +54,7 @@ def _blocks(track: Track, places: list[int], measures: _Measures) -> Iterable[Bl
 
 def _of_outputs(track: Track, rows: list[int]) -> _Measures:
     measures = {name: track.measure(field, rows) for name, field in _STORED_AS.items()}
-    measures["spread"] = _spoiled(*measures["spread"], track, rows)
+    measures["spread"] = _spread(track, rows)
     return measures
 
 
@@ -75,8 +75,9 @@ def _of_parameters(track: Track, groups: list[list[int]]) -> _Measures:
 
     gradient, has_gradient = track.measure("gradient_norm", rows)
     ratio, has_ratio = track.measure("update_ratio", rows)
-    spread, has_spread = _spoiled(*track.measure("spread", rows), track, rows)
-    norm_squared = np.where(has_spread, squared(track.measure("mean", rows)[0]) + squared(spread), 1) * sizes
+    spread, has_spread = _spread(track, rows)
+    mean, has_mean = track.measure("mean", rows)
+    norm_squared = np.where(has_mean, squared(mean) + squared(spread), 1) * sizes
     has_ratio &= track.measure("frozen", rows)[0] == 0
     weight = np.where(has_ratio, np.maximum(norm_squared, np.finfo(np.float32).tiny), 0)
     # The largest stands for the layer: a bias or a batch norm's statistics would only blur its weights' spread.
@@ -88,7 +89,9 @@ def _of_parameters(track: Track, groups: list[list[int]]) -> _Measures:
     }
 
 
-def _spoiled(spread: np.ndarray, measured: np.ndarray, track: Track, rows: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """The stored spread is of the finite values alone, which would hide a NaN among them."""
+def _spread(track: Track, rows: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """The stored one is of the finite values, which would hide a NaN. And a lone value's 0 would look like a fault."""
+    spread, measured = track.measure("spread", rows)
+    measured &= [math.prod(track.rows[row].shape) > 1 for row in rows]
     non_finite = track.measure("non_finite", rows)[0] > 0
     return np.where(non_finite, np.float32("nan"), spread), measured | non_finite

@@ -98,12 +98,8 @@ def _describe(layer: Layer) -> dict[str, Any]:
     parameters = []
     if layer.parameters:
         track, rows = layer.parameters
-        for row in rows:
-            parameters.append(
-                {"name": track.rows[row].name, "shape": track.rows[row].shape, "frozen": track.is_frozen(row)}
-            )
-    name, op, shape, reads, picture = layer.description
-    return {"name": name, "op": op, "shape": shape, "reads": reads, "picture": picture, "parameters": parameters}
+        parameters = [{**track.rows[row]._asdict(), "frozen": track.is_frozen(row)} for row in rows]
+    return {**layer.description._asdict(), "reads": layer.description.parameters, "parameters": parameters}
 
 
 def _setup(logs: Logs, request: Request) -> Response:

@@ -55,6 +55,10 @@ def test_one_nan_among_finite_values_shows():
     np.testing.assert_equal(shown(track("a", *tables))["a", "spread"], [1, np.nan])
 
 
+def test_a_lone_value_has_no_spread():
+    assert shown(track("p", [parameter("scale", (1,), spread=0)])) == {}
+
+
 def test_parameters_alone_make_a_row_of_each_scope():
     alone = track("p", [parameter(name) for name in ("conv/W", "conv/b", "token", "fc/W")])
     assert names(alone) == ["conv", "token", "fc"]

@@ -55,7 +55,9 @@ def write_epochs(path):
     with Run(path) as run:
         start = time.time() - 1000
         for step in range(0, 1001, 100):
-            run.records("parameters", step, [parameter("fc/W", gradient_norm=1)], start + step / 10)
+            run.records(
+                "parameters", step, [parameter("fc/W", gradient_norm=1), parameter("cut off/W")], start + step / 10
+            )
         for epoch in range(4):
             run.add_scalar("loss", 4 - epoch, epoch, walltime=start + 25 * (epoch + 1))
 
@@ -248,8 +250,14 @@ def test_the_curve_can_be_chosen_and_epochs_are_placed_among_iterations(user):
     user.select("Curve", "accuracy")
     expect(user.tab.get_by_role("application")).to_contain_text("accuracy")
     user.select("Run", "epochs")
-    user.page.mouse.move(*user.point(0.5, 0.5))
+    user.page.mouse.move(*user.point(0.5, 0.2))
     expect(user.tooltip).to_have_text("fcStep500Gradient norm1loss at 13")
+
+
+def test_a_layer_whose_parameters_get_no_gradient_keeps_its_row(user):
+    user.select("Run", "epochs")
+    user.page.mouse.move(*user.point(0.5, 0.8))
+    expect(user.tooltip).to_contain_text("cut offStep500Gradient normnot measured")
 
 
 def test_a_run_with_no_records_is_told_how_to_get_them(user):

@@ -3,6 +3,8 @@
 import { svg } from "./dom.js";
 import * as format from "./format.js";
 
+const FEW = 15;
+
 /** `box` is { left, top, width, height }, and `domain` the steps at its edges. */
 export function xOf(step, box, [from, to]) {
   return box.left + ((step - from) / (to - from)) * box.width;
@@ -69,7 +71,9 @@ export function lineChart(curves, box, domain, scale) {
       else faults += `M${x} 0v${box.height}`;
       pen = Number.isFinite(value) ? "L" : "M";
     }
-    const kind = `curve run-${curve.order}${indices.length === 1 ? " lone" : ""}`;
+    const kind = `curve run-${curve.order}`;
+    // A line through a few points would pass for a measured course.
+    const dots = indices.length <= FEW && svg("path", { class: `${kind} dots`, d: line.replaceAll("L", "M") });
     return [faults && svg("path", { class: "fault", d: faults }), svg("path", { class: kind, d: line })].filter(
       Boolean,
     );

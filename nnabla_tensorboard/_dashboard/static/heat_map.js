@@ -6,13 +6,26 @@ import * as format from "./format.js";
 import { matching } from "./network.js";
 import { Raster } from "./raster.js";
 import { rowLabels } from "./row_labels.js";
-import { indexAt } from "./series.js";
+import { indexAt, Series } from "./series.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
 const [TITLE, LOSS, GAP, AXIS, RIGHT] = [18, 62, 8, 18, 14];
 const SHARED_LINE = 3; // Pixels.
 const DRAG = 5; // Pixels that make a drag of a click.
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+
+/**
+ * The Series of the layers that have the measure. Two kinds of layer get an empty row: one with parameters that get no
+ * gradient, which is worth seeing, and one that the other run measured, so that the two maps line up.
+ */
+function rowsOf(layers, measure, runs) {
+  const seriesOf = (layer) => layer?.series.get(measure.key);
+  const track = seriesOf(layers.find(seriesOf))?.track;
+  const expected = (layer) =>
+    (measure.ofParameters && layer.parameters.length > 0) ||
+    runs.some((run) => seriesOf(run.network.named.get(layer.name)));
+  return layers.flatMap((layer) => seriesOf(layer) ?? (track && expected(layer) ? Series.blank(layer, track) : []));
+}
 
 export class HeatMap {
   /** `order` is 0 for the run, and 1 for the one that it is compared with. */
@@ -59,7 +72,7 @@ export class HeatMap {
     const top = TITLE + LOSS + GAP;
     this.box = { ...this.lossBox, top, height: Math.max(1, height - top - AXIS) };
     const found = matching(network.layers, choices.search);
-    this.rows = found.flatMap((layer) => layer.series.get(measure.key) ?? []);
+    this.rows = rowsOf(found, measure, runs);
 
     // Layers that must share a line get a thick one, or one that stands out would be too thin to see.
     const lines =

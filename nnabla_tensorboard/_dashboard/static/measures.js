@@ -3,12 +3,14 @@
 export const MEASURES = [
   {
     key: "gradient_norm",
+    ofParameters: true,
     name: "Gradient norm",
     short: "Grad",
     meaning: "The L2 norm of the gradient of the layer's parameters",
   },
   {
     key: "update_ratio",
+    ofParameters: true,
     name: "Update ratio",
     short: "Update",
     meaning: "The size of one step's change to the layer's parameters, over their own size",

@@ -20,13 +20,12 @@ export class Picture {
     this.step = step;
     if (this.changed(run, layer)) {
       const request = ++this.request;
+      const tag = [layer, ...layer.parameters].find((each) => each.picture)?.picture;
       // Without its picture, the layer's curves are still right.
-      const pictures = layer.picture
-        ? await askJson("pictures", { run: run.name, tag: layer.picture }).catch(() => [])
-        : [];
+      const pictures = tag ? await askJson("pictures", { run: run.name, tag }).catch(() => []) : [];
       if (request !== this.request) return;
       this.pictures = pictures;
-      this.subject = layer.op === "Parameters" ? "Filters" : "Output";
+      this.subject = layer.picture ? "Output" : "Filters";
       this.image.alt = `${this.subject} of ${layer.name}`;
     }
     this.show();

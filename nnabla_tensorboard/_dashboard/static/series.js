@@ -19,6 +19,10 @@ export class Series {
     Object.assign(this, { layer, track, values });
   }
 
+  static blank(layer, track) {
+    return new Series(layer, track, new Float32Array(track.steps.length).fill(NOT_MEASURED));
+  }
+
   /** Null if it was not measured. */
   value(index) {
     const value = this.values[index] ?? NOT_MEASURED;
