@@ -22,8 +22,9 @@ class Layer:
 
 
 def join(tracks: Sequence[Track]) -> list[Layer]:
-    # If two monitors use one name, the one that sees more of the network keeps it.
-    tracks = sorted((track for track in tracks if track.rows), key=lambda track: (-len(track.rows), track.monitor))
+    # Of two monitors with the same rows or names, the one that sees more comes first, and keeps them.
+    tracks = sorted(tracks, key=lambda track: (-len(track.rows), -len(track.steps), track.monitor))
+    tracks = [track for n, track in enumerate(tracks) if track.rows and not any(map(track.repeats, tracks[:n]))]
     layers: dict[str, Layer] = {}
     order = merge_orders(
         [_add(layers, track, Layer(row, output=(track, number))) for number, row in enumerate(track.rows)]

@@ -45,6 +45,23 @@ class Track:
         measured = self._measured[index].take(rows, axis=1)
         return np.where(measured, self._values[index].take(rows, axis=1), np.float32(0)), measured
 
+    def repeats(self, other: Track) -> bool:
+        """Whether `other` measures the very same things, as `watch` does beside a script's own monitor.
+
+        Names cannot tell, since a validation's layers or a twin network's have the same. So the values at the last
+        step that both have must agree. The weights may not, if one was measured before the update and one after it.
+        """
+        theirs = {row.name: number for number, row in enumerate(other.rows)}
+        shared = set(self.steps).intersection(other.steps)
+        if not shared or any(row.name not in theirs for row in self.rows):
+            return False
+        same = np.zeros(len(self.rows), bool)
+        for field in ("mean", "gradient_norm"):
+            mine = self.measure(field, range(len(self.rows)))[0][self.steps.index(max(shared))]
+            others = other.measure(field, [theirs[row.name] for row in self.rows])[0][other.steps.index(max(shared))]
+            same |= np.isclose(mine, others, rtol=1e-4, atol=0, equal_nan=True) & (mine != 0)
+        return same.mean() > 0.5
+
     def is_frozen(self, row: int) -> bool:
         """As it was last seen."""
         frozen, measured = self.measure("frozen", [row])

@@ -76,8 +76,16 @@ def test_a_shared_parameter_shows_in_each_layer_that_reads_it():
     assert found == {("step1", "gradient_norm"): [2], ("step2", "gradient_norm"): [2]}
 
 
+def test_what_two_monitors_both_measure_shows_once():
+    rows = [layer("a", mean=1, spread=1)]
+    assert shown(track("own", rows), track("watch", rows, rows)) == {("a", "spread"): [1, 1]}
+
+
 def test_two_monitors_of_one_name_are_not_spliced():
-    train, valid = track("train", [layer("a", spread=1), layer("b")]), track("valid", [layer("a", spread=2)])
+    train, valid = (
+        track("train", [layer("a", mean=1, spread=1), layer("b")]),
+        track("valid", [layer("a", mean=2, spread=2)]),
+    )
     assert shown(valid, train) == {("a", "spread"): [1], ("a (valid)", "spread"): [2]}
 
 

@@ -74,9 +74,7 @@ export function lineChart(curves, box, domain, scale) {
     const kind = `curve run-${curve.order}`;
     // A line through a few points would pass for a measured course.
     const dots = indices.length <= FEW && svg("path", { class: `${kind} dots`, d: line.replaceAll("L", "M") });
-    return [faults && svg("path", { class: "fault", d: faults }), svg("path", { class: kind, d: line })].filter(
-      Boolean,
-    );
+    return [faults !== "" && svg("path", { class: "fault", d: faults }), svg("path", { class: kind, d: line }), dots];
   });
   const { left, top, width, height } = box;
   const label = (value, text) => svg("text", { x: left - 5, y: top + value + 3, "text-anchor": "end" }, text);

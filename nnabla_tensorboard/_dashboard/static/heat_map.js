@@ -6,26 +6,14 @@ import * as format from "./format.js";
 import { matching } from "./network.js";
 import { Raster } from "./raster.js";
 import { rowLabels } from "./row_labels.js";
-import { indexAt, Series } from "./series.js";
+import { rowsOf } from "./rows.js";
+import { indexAt } from "./series.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
 const [TITLE, LOSS, GAP, AXIS, RIGHT] = [18, 62, 8, 18, 14];
 const SHARED_LINE = 3; // Pixels.
 const DRAG = 5; // Pixels that make a drag of a click.
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
-
-/**
- * The Series of the layers that have the measure. Two kinds of layer get an empty row: one with parameters that get no
- * gradient, which is worth seeing, and one that the other run measured, so that the two maps line up.
- */
-function rowsOf(layers, measure, runs) {
-  const seriesOf = (layer) => layer?.series.get(measure.key);
-  const track = seriesOf(layers.find(seriesOf))?.track;
-  const expected = (layer) =>
-    (measure.ofParameters && layer.parameters.length > 0) ||
-    runs.some((run) => seriesOf(run.network.named.get(layer.name)));
-  return layers.flatMap((layer) => seriesOf(layer) ?? (track && expected(layer) ? Series.blank(layer, track) : []));
-}
 
 export class HeatMap {
   /** `order` is 0 for the run, and 1 for the one that it is compared with. */
@@ -86,12 +74,7 @@ export class HeatMap {
     const title = loss.tag === null ? "This run has no series of its own to show as its loss" : loss.tag;
     replace(
       this.drawing,
-      svg(
-        "text",
-        { class: "title", x: left, y: TITLE - 5 },
-        title,
-        loss.byClock && " (counts other steps: placed by its times)",
-      ),
+      svg("text", { class: "title", x: left, y: TITLE - 5 }, title, loss.byClock && " (placed by time)"),
       lineChart([{ ...loss, order: this.order }], this.lossBox, domain, valueScale(alike, domain)),
       rowLabels(
         this.rows.map((row) => row.layer),

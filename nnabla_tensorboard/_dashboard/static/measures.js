@@ -44,6 +44,7 @@ export const MEASURES = [
   },
   {
     key: "weight_spread",
+    ofParameters: true,
     name: "Weight spread",
     short: "Weights",
     meaning: "The standard deviation of the layer's largest parameter",

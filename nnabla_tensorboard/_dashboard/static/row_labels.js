@@ -37,7 +37,7 @@ function shorten(name, length, others) {
   }
   const letters = [...parts.join("/")];
   if (letters.length <= length) return letters.join("");
-  const head = Math.floor((length - 1) / 2);
+  const head = Math.floor((2 * length) / 3);
   return `${letters.slice(0, head).join("")}…${letters.slice(head + 1 - length).join("")}`;
 }
 

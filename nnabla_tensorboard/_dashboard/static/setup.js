@@ -6,7 +6,7 @@ const LONG = 300; // Characters. A longer value, such as a diff, is folded.
 
 /** Pairs of a dotted path and a text. */
 function flatten(value, path = "") {
-  if (value === null || typeof value !== "object" || Array.isArray(value) || !Object.keys(value).length) {
+  if (value === null || typeof value !== "object" || Array.isArray(value)) {
     return [[path, typeof value === "string" ? value : JSON.stringify(value)]];
   }
   return Object.entries(value).flatMap(([key, inner]) => flatten(inner, path ? `${path}.${key}` : key));
