@@ -52,8 +52,6 @@ def test_every_step_is_served_and_none_that_a_resume_replaced(logs, loader):
         assert board.get("plugins_listing")["nnabla"]["enabled"]
         header, values = layers(board, "long")
         assert header["tracks"][0]["steps"] == values == list(range(300))
-        if loader == "python":
-            return
         header, values = layers(board, "resumed")
         assert [each["name"] for each in header["layers"]] == ["a"] and values == [1, 1, 2]
         findings = {run["name"]: run["findings"] for run in board.get("plugin/nnabla/runs")}

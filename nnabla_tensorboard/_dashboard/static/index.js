@@ -14,6 +14,12 @@ function defaultRun(entries) {
   return current.sort((a, b) => (b.recorded ?? 0) - (a.recorded ?? 0))[0];
 }
 
+function loadStyles(name) {
+  return new Promise((onload) =>
+    document.head.append(html("link", { rel: "stylesheet", href: `static/${name}.css`, onload })),
+  );
+}
+
 class Tab {
   constructor() {
     Object.assign(this, { choices: initialChoices(), entries: [], runs: [], trouble: "", request: 0 });
@@ -69,9 +75,7 @@ export async function render() {
   followTheme();
   document.documentElement.lang = "en";
   // The heat map takes its size from the layout.
-  await new Promise((onload) =>
-    document.head.append(html("link", { rel: "stylesheet", href: "static/style.css", onload })),
-  );
+  await Promise.all(["page", "charts", "side"].map(loadStyles));
   const tab = new Tab();
   onReload(() => tab.load());
   onShown(() => rememberChoices(tab.choices)); // TensorBoard 2.14 rewrites the address at each change of tab.
