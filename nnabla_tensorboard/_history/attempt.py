@@ -180,7 +180,9 @@ class Attempt:
         if tag in earlier.main_curves:
             if not (self._restarted or self._resumed):
                 self._after_resume = earlier.logged_after(gone)
-            (self._restarted if cut <= earlier.main_curves[tag] else self._resumed).add(tag)
+            # A series' first point is at the end of its first interval, so a resume may come before it.
+            from_beginning = cut <= min(earlier.main_curves[tag], max(1, earlier.lowest_step))
+            (self._restarted if from_beginning else self._resumed).add(tag)
             if self._restarted:
                 self._settle_hparams()
 

@@ -58,7 +58,8 @@ def _fingerprint(point: Point) -> float:
     value = point.value
     if isinstance(value, float):
         return value
-    return value.simple_value if value.HasField("simple_value") else zlib.crc32(value.image.encoded_image_string)
+    content = value.image.encoded_image_string or value.audio.encoded_audio_string
+    return value.simple_value if value.HasField("simple_value") else zlib.crc32(content)
 
 
 def _close(stored: float, found: float, rounded: bool) -> bool:

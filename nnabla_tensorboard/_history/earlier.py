@@ -38,8 +38,8 @@ class EarlierFiles:
             for tag, series in self.index.tags.items()
             if series.kind == kinds.SCALAR and not self._is_timer(tag)
         }
-        scalars = (series for series in self.index.tags.values() if series.kind == kinds.SCALAR and series.steps)
-        self.lowest_step = min((series.steps[0] for series in scalars), default=math.inf)
+        counted = (series for series in self.index.tags.values() if series.kind in kinds.MONITORED and series.steps)
+        self.lowest_step = min((series.steps[0] for series in counted), default=math.inf)
         enough = max(2, max(lengths.values(), default=0) / 2)
         # The training loss and its like, each with its first step. Whoever logs them again is training again.
         self.main_curves = {tag: min(self.index.tags[tag].steps) for tag, count in lengths.items() if count >= enough}

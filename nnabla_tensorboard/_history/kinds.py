@@ -8,6 +8,7 @@ from .._summaries import finding, layer_records, record, setup_record
 
 SCALAR, HISTOGRAM, IMAGE, AUDIO, TEXT = "scalar", "histogram", "image", "audio", "text"
 GRAPH, HPARAMS, LAYOUT = "graph", "hparams", "layout"
+MONITORED = {SCALAR, HISTOGRAM, IMAGE}  # Their steps follow the training. Those of a note may not.
 # Their pages show one value per tag. They are no curves, and the Python loader takes their retraction for a value.
 WITHOUT_HISTORY = {GRAPH, HPARAMS, LAYOUT}
 

@@ -45,11 +45,11 @@ class Replacement:
         """Replace an earlier tag from `step` on, with its text or PNG files. Returns the replaced points' places."""
         gone = self._retract(tag, step)
         if gone:
-            for file in self._monitors.files_of(tag, self.earlier.index):
-                self.cut_file(file, step)
             # Scripts log their settings as text at step 0 whenever they start, which is not the news.
             if len(gone) > 1 or self.earlier.index.tags[tag].kind != kinds.TEXT:
                 self._announce(repr(tag), len(gone), step)
+            for file in self._monitors.files_of(tag, self.earlier.index):
+                self.cut_file(file, step)
         return gone
 
     def cut_own(self, tag: str, step: int, metadata: SummaryMetadata) -> None:
@@ -95,11 +95,13 @@ class Replacement:
                 f"Cannot set aside {error.filename}: {error.strerror}. TensorBoard may show it beside this run.",
             )
             return False
+        self.folder.announce("an earlier one")
         for tag in gone:
             if tag not in still_logged and tag not in self.earlier.index.tags:
+                if index.tags[tag].kind not in kinds.WITHOUT_HISTORY:
+                    self._unrepeated[tag] = retraction.FIRST_STEP
                 for file in self._monitors.files_of(tag, index):
                     self.cut_file(file, retraction.FIRST_STEP)
-        self.folder.announce("an earlier one")
         return True
 
     def catch_up(self, file: MonitorFile, ending: str, tag: str, before: float) -> int:

@@ -154,7 +154,9 @@ class Run:
             changed = not (known.issuperset(source.found) and file.is_intact())
             goes_on = track is not None and (step is None or step > track.last)
             self._sources = [other for other in self._sources if other.is_open]
-            if changed or not (self._sources or goes_on):
+            # It may bring other hparams at its end, and then its results must be in a file of their own.
+            after_hparams = self._hparams is not None and self._hparams[1] < source.made
+            if changed or (not goes_on and (after_hparams or not self._sources)):
                 self._begin_again(source)
         self._sources.append(source)
         if source.purge_step is not None and source.pid == os.getpid():

@@ -11,8 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from attempts import curves
 from server import LOADERS, tensorboard
 from support import python
+
+from nnabla_tensorboard import read_runs
 
 HERE = Path(__file__).parent
 PROGRAM = HERE / "whole_api.py"
@@ -50,6 +53,18 @@ def test_the_program_still_runs_and_logs_the_same_tags_and_steps(slack):
             if name.endswith(".series.txt"):
                 assert Path("log", name).read_bytes() == archive.read(name)
     assert "Training begins." in slack.texts
+
+
+def test_the_stored_run_reads_whole(stored, warned):
+    runs = read_runs(stored)
+    assert set(runs) == set(SERVED) and runs["."].hparams == {"rate": 0.01, "net": "small"} and not warned()
+    for name, pages in SERVED.items():
+        for page, method in {"histograms": "histograms", "images": "images", "text": "texts"}.items():
+            assert {tag: list(getattr(runs[name], method)(tag)) for tag in pages.get(page, ())} == pages.get(page, {})
+        assert {tag: [step for step, _ in points] for tag, points in curves(stored / name).items()} == pages["scalars"]
+    assert curves(stored)["Training loss"] == [(step, 1 + (step >= 15)) for step in range(23)]
+    with tensorboard(stored) as board:
+        assert served(board) == SERVED
 
 
 @pytest.mark.parametrize("loader", LOADERS)

@@ -113,6 +113,14 @@ def test_add_scalars_and_their_export(on_disk):
     assert steps("log/loss/test", "loss") == [0, 1] * on_disk
 
 
+def test_an_export_has_this_writers_points_only():
+    mine, other = SummaryWriter("log"), SummaryWriter("log")
+    mine.add_scalars("loss", {"a": 1}, 0, walltime=9.0)
+    other.add_scalars("loss", {"a": 2}, 1)
+    mine.export_scalars_to_json("mine.json")
+    assert json.loads(Path("mine.json").read_text()) == {"log/loss/a": [[9, 0, 1]]}
+
+
 def test_write_to_disk_false_checks_and_writes_nothing():
     with SummaryWriter("log", write_to_disk=False) as writer:
         writer.add_embedding(np.eye(2))
