@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import struct
 
+import numpy as np
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from . import image
@@ -14,6 +15,7 @@ KINDS = {
     ".wav": "audio",
 }
 _SHOWN_AS_THEY_ARE = ("PNG", "JPEG", "GIF")
+_FLOAT = 3  # A WAV file's code for its samples' format.
 _UNKNOWN_SIZE = 2**32 - 1  # From a program that wrote to a pipe.
 
 
@@ -50,12 +52,23 @@ def _sound(tag: str, content: bytes) -> Summary:
     (format_start, format_size), (start, size) = chunks.get(b"fmt ", (0, 0)), chunks.get(b"data", (0, 0))
     if format_size < 16 or not 0 < size <= len(content) - start:
         raise ValueError("not a whole WAV file")
-    _, channels, rate, _, frame_bytes = struct.unpack_from("<HHIIH", content, format_start)
+    code, channels, rate, _, frame_bytes, bits = struct.unpack_from("<HHIIHH", content, format_start)
+    if not (0 < channels <= 256 and 0 < rate < 2**21 and frame_bytes):
+        raise ValueError(f"a WAV file with {channels} channels and {rate} frames a second")
+    if (code, bits) == (_FLOAT, 64):  # SciPy saves NumPy's usual floats so, and Chromium cannot play them.
+        content = _float32_wav(np.frombuffer(content, "<f8", size // 8, start), channels, rate)
     audio = Summary.Audio(
         sample_rate=rate,
         num_channels=channels,
-        length_frames=size // max(frame_bytes, 1),
+        length_frames=size // frame_bytes,
         encoded_audio_string=content,
         content_type="audio/wav",
     )
     return Summary(value=[Summary.Value(tag=tag, audio=audio)])
+
+
+def _float32_wav(samples: np.ndarray, channels: int, rate: int) -> bytes:
+    data = samples.clip(-1, 1).astype("<f4").tobytes()
+    layout = struct.pack("<4sIHHIIHH", b"fmt ", 16, _FLOAT, channels, rate, 4 * channels * rate, 4 * channels, 32)
+    body = b"".join((b"WAVE", layout, b"data", struct.pack("<I", len(data)), data))
+    return b"RIFF" + struct.pack("<I", len(body)) + body

@@ -101,6 +101,14 @@ def test_convert_shows_every_format_once(loader):
         assert entry["step"] == 5 and board.raw("plugin/audio/individualAudio", **query) == sound.read_bytes()
 
 
+def test_a_sound_of_doubles_becomes_one_that_browsers_play():
+    Path("log").mkdir()
+    wavfile.write("log/sample.wav", 8000, np.array([[0.5, -1], [0.25, 0], [1, 0]]))
+    convert_tree("log")
+    rate, frames = wavfile.read(io.BytesIO(logged("log")["sounds/sample.wav"][0][1].audio.encoded_audio_string))
+    assert (rate, frames.dtype, frames.tolist()) == (8000, np.float32, [[0.5, -1], [0.25, 0], [1, 0]])
+
+
 def test_samples_go_to_the_nearest_run_and_our_own_files_are_none():
     for run in ("a", "b"):
         Monitor(f"log/{run}").report(0, {"loss": 1})
