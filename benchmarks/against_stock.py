@@ -22,7 +22,7 @@ import time
 start = time.perf_counter()
 import nnabla
 middle = time.perf_counter()
-import nnabla_tensorboard
+from nnabla_tensorboard import Monitor, MonitorHistogram, MonitorImage, MonitorSeries
 print(time.perf_counter() - start, middle - start)
 """
 

@@ -9,7 +9,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-PARTS = ["against_tensorboardx", "against_stock", "mnist_overhead", "scaling"]
+PARTS = ["against_tensorboardx", "against_stock", "mnist_overhead", "scaling", "reading"]
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import logging
 from functools import partial
 from pathlib import Path
 from typing import Callable
@@ -38,11 +39,32 @@ def convert(lines: int) -> Work:
     return work
 
 
+def first_adds(count: int, resumed: bool = False) -> Work:
+    def work(directory: str) -> None:
+        for first in (0, 1) if resumed else (0,):
+            with ours.Monitor(directory) as monitor:
+                for each in [ours.MonitorSeries(f"loss {k}", monitor, verbose=False) for k in range(count)]:
+                    each.add(first, 1.0)
+                    if resumed and not first:
+                        each.add(1, 1.0)
+
+    return work
+
+
+def embeddings(count: int, directory: str) -> None:
+    with ours.SummaryWriter(directory) as writer:
+        for step in range(count):
+            writer.add_embedding(np.eye(4), global_step=step)
+
+
 _graphs: list[object] = []  # Kept, because NNabla overflows the stack when it frees a very long chain.
 CASES: list[tuple[str, int, Callable[[int], Work]]] = [
     ("steps of `add_scalar`", 20_000, lambda size: through(ours.SummaryWriter, partial(scalars, count=size))),
     ("steps of `MonitorSeries`", 20_000, lambda size: partial(series, ours, count=size)),
     ("tags", 2_000, lambda size: through(ours.SummaryWriter, partial(scalars, count=10 * size, tags=size))),
+    ("monitors' first `add`", 1_000, first_adds),
+    ("monitors, run and then resumed", 1_000, partial(first_adds, resumed=True)),
+    ("`add_embedding` calls", 50, lambda size: partial(embeddings, size)),
     ("values in a histogram", 10**7, histogram),
     ("lines to `convert`", 100_000, convert),
     ("functions in a graph", 10_000, graph),
@@ -50,6 +72,7 @@ CASES: list[tuple[str, int, Callable[[int], Work]]] = [
 
 
 def main() -> None:
+    logging.getLogger("nnabla_tensorboard").setLevel(logging.ERROR)
     heading("At ten times the size", "Size", "Time", "At 10×", "Growth", "Memory", "At 10×")
     for name, size, make in CASES:
         works = make(size), make(10 * size)

@@ -15,21 +15,16 @@ from .records import header
 # The first byte of a field, in protobuf's wire format. Fields may come in any order.
 _WALL_TIME, _STEP = b"\x09", b"\x10"
 _FLOAT, _DOUBLE, _CHECKSUM = struct.Struct("<f"), struct.Struct("<d"), struct.Struct("<I")
-# A step is stored seven bits to the byte. The eighth says that more follow.
-_LAST, _CONTINUED = ([bytes([digit | flag]) for digit in range(128)] for flag in (0, 0x80))
 
 
 def record(tag: str, value: float, step: int, wall_time: float) -> bytes:
     """The whole framed record. `step` must fit 64 bits."""
-    layout, summary = _template(tag)
-    rest, varint = step & 0xFFFF_FFFF_FFFF_FFFF, b""
-    while rest > 0x7F:
-        varint += _CONTINUED[rest & 0x7F]
-        rest >>= 7
+    pack, summary = _template(tag)
     try:
-        data = layout(_WALL_TIME, wall_time, summary, value, _STEP) + varint + _LAST[rest]
+        data = pack(_WALL_TIME, wall_time, summary, value, _STEP, step & 0x7F | (0x80 if step >> 7 else 0))
     except OverflowError:  # Too large for a float32.
         return record(tag, value * math.inf, step, wall_time)
+    data += _rest_of_step(step >> 7)
     crc = crc32c(data)  # As `records.checksum`, without the call.
     return header(len(data)) + data + _CHECKSUM.pack(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
@@ -48,11 +43,18 @@ def parse(data: bytes) -> tuple[str, int, float, float] | None:
     return tag, step - (step >> 63 << 64), _FLOAT.unpack_from(data, end - 4)[0], _DOUBLE.unpack_from(data, 1)[0]
 
 
+@lru_cache(maxsize=64)
+def _rest_of_step(rest: int) -> bytes:
+    """A step is stored seven bits to the byte, lowest first. The eighth bit says that more follow."""
+    rest &= 2**57 - 1
+    return bytes([rest & 0x7F | (0x80 if rest >> 7 else 0)]) + _rest_of_step(rest >> 7) if rest else b""
+
+
 @lru_cache(maxsize=2**16)
 def _template(tag: str) -> tuple[Callable[..., bytes], bytes]:
     """The layout, and the summary up to its value, which is its last four bytes."""
     summary = Event(summary={"value": [{"tag": tag, "simple_value": 0}]}).SerializeToString()[:-4]
-    return struct.Struct(f"<cd{len(summary)}sfc").pack, summary
+    return struct.Struct(f"<cd{len(summary)}sfcB").pack, summary
 
 
 @lru_cache(maxsize=2**16)

@@ -20,7 +20,7 @@ from .._events.outbox import Outbox
 from .._summaries import hparams
 from .._support.notices import Notices
 from . import kinds
-from .counts import Count, Counts
+from .counts import Count, Counts, MonitorCount
 from .monitors import Monitors, MonitorTags
 from .neighbours import Neighbours, parent_pid
 from .replaced import ReplacedFolder
@@ -120,7 +120,7 @@ class Attempt:
             self._take(tag, cut, step)
         if file and (any(handed_over) or not own):
             self.replacement.cut_file(file, cut)
-        monitor.count = Count(step if start is None else start, step)
+        monitor.count = MonitorCount(step if start is None else start, step)
         self._counts.follow((self._directory, monitor.name, monitor.endings), monitor.count)
         return earlier.lowest_step < monitor.count.start
 

@@ -30,22 +30,22 @@ def missing_points(file: MonitorFile, ending: str, index: Index, tag: str) -> Mi
         marks.append(_fingerprint(point))
         logged_at = point.wall_time
     first = last = None
-    agree = differ = 0
+    agree = differ = gaps = 0
     for last in file.points(ending):
         first = first or last
         stored = marks[bisect_left(steps, last.step) : bisect_right(steps, last.step)]
         # A text file has six digits, and an event a float32.
         same = any(_close(mark, _fingerprint(last), isinstance(last.value, float)) for mark in stored)
         agree, differ = agree + same, differ + (bool(stored) and not same)
+        gaps += not stored and steps[0] < last.step < steps[-1]  # Such as a picture that was copied here late.
     if first is None or last is None:
         return Missing(None, iter(()))
     later = (point for point in file.points(ending) if point.step > steps[-1])
     converted = index.files[series.places[-1] >> OFFSET_BITS].path.endswith(CONVERTED)
     overlaps = first.step <= steps[-1] and last.step >= steps[0]
-    # A stock monitor that runs again starts its file anew. Events may also be newer than a file that nobody rewrote.
-    if (differ or (overlaps and not agree) or (converted and last.step < steps[-1])) and (
-        converted or last.wall_time > logged_at
-    ):
+    # A stock monitor that runs again starts its file anew. But logged events may be newer than a file that stayed.
+    is_other_run = differ or (overlaps and not agree)
+    if (is_other_run or gaps or last.step < steps[-1]) if converted else (is_other_run and last.wall_time > logged_at):
         return Missing(first.step, file.points(ending))
     if first.step < steps[0] and not differ:
         # TensorBoard takes a tag's points in rising order only, so the stored ones are written again.

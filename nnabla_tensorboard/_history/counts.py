@@ -17,6 +17,18 @@ class Count:
         self.first = self.previous = self.last = first
         self.began = time.time()
 
+    def is_near(self, step: int) -> bool:
+        return abs(step - self.last) <= self.last - self.previous
+
+
+class MonitorCount(Count):
+    """A monitor is given every index, and notes only the last, so that a step that is not due costs next to nothing."""
+
+    __slots__ = ()
+
+    def is_near(self, step: int) -> bool:
+        return abs(step - self.last) <= (self.last > self.first)
+
 
 class Counts:
     def __init__(self) -> None:
@@ -31,6 +43,6 @@ class Counts:
         near = [
             (abs(step - count.last), count.start)
             for count in self._followed.values()
-            if abs(step - count.last) <= count.last - count.previous and count.start <= step and count.began > since
+            if count.is_near(step) and count.start <= step and count.began > since
         ]
         return min(near)[1] if near else None

@@ -61,13 +61,16 @@ class Neighbours:
                 self._file.end()
 
     def _list(self) -> None:
-        with contextlib.suppress(OSError):
+        try:
             changed = os.stat(self._file.directory).st_mtime_ns
-            if changed != self._listed_at:
-                self._listed_at = changed if abs(time.time() - changed / 1e9) > _COARSEST_CLOCK else None
-                self._paths = [path for path in event_files(self._file.directory) if path not in self._earlier]
-                if not self._file.is_intact():
-                    self._file.end()
+            if changed == self._listed_at:
+                return
+            self._listed_at = changed if abs(time.time() - changed / 1e9) > _COARSEST_CLOCK else None
+            self._paths = [path for path in event_files(self._file.directory) if path not in self._earlier]
+        except OSError:
+            self._listed_at, self._paths = None, []
+        if not self._file.is_intact():
+            self._file.end()
 
     def _read(self, paths: list[str]) -> None:
         for path in paths:

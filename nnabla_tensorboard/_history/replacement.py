@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from functools import cached_property
 from typing import Callable, Collection, Sequence
@@ -22,6 +23,7 @@ from .monitors import Monitors
 from .replaced import ReplacedFolder
 
 SCALAR_METADATA = kinds.metadata_of(Summary.Value(simple_value=0))
+_SCALARS_PER_WRITE = 100
 
 
 class Replacement:
@@ -109,12 +111,12 @@ class Replacement:
         missing = missing_points(file, ending, self.earlier.index, tag)
         if missing.replace_from is not None:
             self._retract(tag, missing.replace_from)
-        count = 0
-        for point in missing.points:
-            if point.step >= before:
-                break
-            self._write(tag, point)
-            count += 1
+        count, points = 0, itertools.takewhile(lambda point: point.step < before, missing.points)
+        for first in points:
+            self.repeat_retraction(tag, _metadata(first), shared=False)
+            batch = [first, *itertools.islice(points, _SCALARS_PER_WRITE if isinstance(first.value, float) else 0)]
+            self._outbox.put(b"".join([_record(tag, point) for point in batch]))
+            count += len(batch)
         return count
 
     def _retract(self, tag: str, step: int) -> Sequence[int]:
@@ -130,19 +132,17 @@ class Replacement:
                 self._outbox.put(retraction.encode({tag: step}, _metadata(first)))
         return series.cut(step)
 
-    def _write(self, tag: str, point: Point) -> None:
-        if tag in self._unrepeated:
-            self.repeat_retraction(tag, _metadata(point), shared=False)
-        if isinstance(point.value, float):
-            self._outbox.put(scalar.record(tag, point.value, point.step, point.wall_time))
-        else:
-            point.value.tag = tag
-            event = Event(wall_time=point.wall_time, step=point.step, summary=Summary(value=[point.value]))
-            self._outbox.put(frame(event.SerializeToString()))
-
     def _announce(self, what: str, count: int, step: int) -> None:
         since = "" if step == retraction.FIRST_STEP else f" from step {step} on"
         self.folder.announce(f"what an earlier one logged{since}, beginning with {count:,} points of {what}")
+
+
+def _record(tag: str, point: Point) -> bytes:
+    step, wall_time, value = point
+    if isinstance(value, float):
+        return scalar.record(tag, value, step, wall_time)
+    value.tag = tag
+    return frame(Event(wall_time=wall_time, step=step, summary=Summary(value=[value])).SerializeToString())
 
 
 def _metadata(point: Point) -> SummaryMetadata:

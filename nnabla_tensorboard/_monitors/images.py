@@ -24,7 +24,7 @@ from .._summaries import image, pixels
 from .._support.paths import file_stem
 from .._writer.listeners import listeners_of
 from .directory import MonitorDirectory
-from .schedule import StepSchedule
+from .schedule import MonitorSchedule
 from .stock_support import as_tag, assignable, skip, step_or_none
 
 
@@ -97,12 +97,11 @@ class MonitorImage(stock.MonitorImage):
         log = self._nnabla_tensorboard
         if log is None:
             return super().add(index, var)
-        step = index if type(index) is int and log.owner.count else log.first_or_odd_step(index)
-        if step is not None:
-            log.owner.reach(step)
-            log.schedule.interval = self.interval
-            if log.schedule.is_due(index):
-                log.add(self, step, var)
+        schedule = log.schedule or log.begin(index)
+        if schedule:
+            schedule.interval = self.interval
+            if schedule.reach(index):
+                log.add(self, index, var)
 
 
 class MonitorImageTile(MonitorImage, stock.MonitorImageTile):
@@ -114,7 +113,7 @@ class _PictureLog:
         self._directory = directory = MonitorDirectory.of(monitor)
         self._output = directory.output
         self._name, self._tiles = name, tiles
-        self.schedule = StepSchedule(1)
+        self.schedule: MonitorSchedule | None = None  # Until the first index.
         files = PictureFiles(file_stem(directory.real_path, name), tiles) if directory.files else None
         self.owner = self._output.own(as_tag(name), "" if tiles else PICTURE_ENDINGS, files)
         if directory.files and not directory.rank:
@@ -125,12 +124,18 @@ class _PictureLog:
         self._directory.make_directory(path)
         return path
 
-    def first_or_odd_step(self, index: Any) -> int | None:
-        if self._tiles and self.owner.count is None:
-            self.owner.name = self._output.shared_tag(as_tag(self._name), TILE_FAMILY)
-        return step_or_none(self._output.notices, self._name, index)
+    def begin(self, index: Any) -> MonitorSchedule | None:
+        """None for an index that TensorBoard cannot have."""
+        if step_or_none(self._output.notices, self._name, index) is not None:
+            if self._tiles:
+                self.owner.name = self._output.shared_tag(self.owner.name, TILE_FAMILY)
+            self.schedule = MonitorSchedule(1, self.owner)
+        return self.schedule
 
-    def add(self, monitor: MonitorImage, step: int, var: Any) -> None:
+    def add(self, monitor: MonitorImage, index: Any, var: Any) -> None:
+        step = step_or_none(self._output.notices, self._name, index)
+        if step is None:
+            return
         try:
             array = read(self._name, var)
         except (NoValueError, TypeError) as error:

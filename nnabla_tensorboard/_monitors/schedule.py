@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import time
-from typing import Callable
+from typing import Any, Callable
+
+from .._writer.base import to_step
+from .._writer.output import Owner
 
 
 class StepSchedule:
@@ -13,6 +16,23 @@ class StepSchedule:
         self.interval = interval
 
     def is_due(self, index: float) -> bool:
+        return index == 0 or (index + 1) % self.interval == 0
+
+
+class MonitorSchedule(StepSchedule):
+    """It also tells history of each index, through the `owner` of the monitor's tags."""
+
+    def __init__(self, interval: float, owner: Owner) -> None:
+        super().__init__(interval)
+        self._owner = owner
+
+    def reach(self, index: Any) -> bool:
+        """Whether `index` is due. This is all that a step costs if it is not, so it makes no further call."""
+        count = self._owner.count
+        if count is None:
+            self._owner.reach(to_step(self._owner.name, index))
+        else:
+            count.last = index
         return index == 0 or (index + 1) % self.interval == 0
 
 

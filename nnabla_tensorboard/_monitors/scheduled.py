@@ -9,7 +9,7 @@ import numpy as np
 
 from .._writer.base import to_step
 from .directory import MonitorDirectory
-from .schedule import StepSchedule
+from .schedule import MonitorSchedule
 
 NOTHING_TO_DO = contextlib.nullcontext()
 
@@ -25,10 +25,12 @@ class ScheduledMonitor:
         if not (isinstance(interval, (int, float, np.number)) and interval > 0):
             raise ValueError(f"{name!r}: got interval={interval!r}; expected 1 or more")
         self.name = name
-        self.interval = interval
         self._directory = MonitorDirectory.of(monitor)
         self._output = self._directory.output
         self._owner = self._output.own(name, self._TAG_ENDINGS)
+        self._schedule = MonitorSchedule(interval, self._owner)
+        # Whether an index is due. Call it first in each `add`: the first index says where this run begins.
+        self._reach = self._schedule.reach
 
     @property
     def interval(self) -> float:
@@ -36,12 +38,7 @@ class ScheduledMonitor:
 
     @interval.setter
     def interval(self, interval: float) -> None:
-        self._schedule = StepSchedule(interval)
-
-    def _reach(self, index: int) -> bool:
-        """Whether `index` is due. Call it first in each `add`: the first index says where this run begins."""
-        self._owner.reach(index if type(index) is int else to_step(self.name, index))
-        return self._schedule.is_due(index)
+        self._schedule.interval = interval
 
     def _add_detail(self, tag: str, value: float, index: int) -> None:
         """A per-layer scalar, which a SlackReport leaves out unless asked."""

@@ -148,6 +148,8 @@ def finish_intervals(directory: MonitorDirectory | None = None) -> None:
         for key, series in list(_unfinished.items()):
             if directory is None or (series._nnabla_tensorboard and series._nnabla_tensorboard.directory is directory):
                 _finish_interval(key)
+    for listener in listeners_of(directory.output.directory) if directory else ():
+        listener.on_finish(directory)
 
 
 after_fork(_unfinished.clear)

@@ -32,6 +32,9 @@ class Listener:
     def on_open(self, directory: Any) -> None:
         """A Monitor has been made. `directory` is its MonitorDirectory."""
 
+    def on_finish(self, directory: Any) -> None:
+        """A Monitor or a report is about to end, so log what you still hold. `directory` is its MonitorDirectory."""
+
     def on_close(self, monitor: object) -> None: ...
 
 

@@ -42,8 +42,8 @@ class Owner(MonitorTags):
         count = self.count
         if count is None:
             self.resumes = self._output._run.begin_monitor(self._output._source, self, step)
-        elif step != count.last:
-            count.previous, count.last = count.last, step
+        else:
+            count.last = step
 
 
 class Output:
@@ -139,12 +139,12 @@ class Output:
                     shutil.rmtree(inside(self.directory or "", name), ignore_errors=True)
 
         with lock:
-            output, is_second_set = self, self._run.has_hparams()
+            output = self
             if not self._run.admits_hparams(self._source, content, adopt):
                 names = (f"hparams-{number}" for number in itertools.count(2))
                 name = next(name for name in names if not self.subrun(name)._run.has_other_hparams(content))
                 output = self.subrun(name)
-                if metrics or is_second_set:
+                if metrics or self._run.has_hparams():
                     self.notices.warn_once(
                         "hparams",
                         f"{self.directory or 'This writer'} already has other hparams, so further sets go to the runs "
