@@ -59,12 +59,23 @@ class MonitorImage(stock.MonitorImage):
         if not isinstance(name, str):
             raise TypeError(f"Got name={name!r}; expected a str")
         self.name = name
-        self.interval = interval
         self.verbose = verbose
         self.num_images = num_images
         self.normalize_method = self.default_normalize_method if normalize_method is None else normalize_method
         self.channel_last = channel_last
         self._nnabla_tensorboard = _PictureLog(monitor, name, isinstance(self, stock.MonitorImageTile))
+        self.interval = interval
+
+    @property
+    def interval(self) -> int:
+        """It may be changed while training."""
+        return vars(self)["interval"]
+
+    @interval.setter
+    def interval(self, interval: int) -> None:
+        vars(self)["interval"] = interval
+        if self._nnabla_tensorboard:
+            self._nnabla_tensorboard.schedule.interval = interval
 
     @assignable
     def save_dir(self) -> str:
@@ -97,11 +108,8 @@ class MonitorImage(stock.MonitorImage):
         log = self._nnabla_tensorboard
         if log is None:
             return super().add(index, var)
-        schedule = log.schedule or log.begin(index)
-        if schedule:
-            schedule.interval = self.interval
-            if schedule.reach(index):
-                log.add(self, index, var)
+        if log.reach(index):
+            log.add(self, index, var)
 
 
 class MonitorImageTile(MonitorImage, stock.MonitorImageTile):
@@ -113,9 +121,10 @@ class _PictureLog:
         self._directory = directory = MonitorDirectory.of(monitor)
         self._output = directory.output
         self._name, self._tiles = name, tiles
-        self.schedule: MonitorSchedule | None = None  # Until the first index.
         files = PictureFiles(file_stem(directory.real_path, name), tiles) if directory.files else None
         self.owner = self._output.own(as_tag(name), "" if tiles else PICTURE_ENDINGS, files)
+        self.schedule = MonitorSchedule(1, self.owner)
+        self.reach: Callable[[Any], bool] = self._reach_first  # Whether an index is due.
         if directory.files and not directory.rank:
             self.make_folder()
 
@@ -124,13 +133,13 @@ class _PictureLog:
         self._directory.make_directory(path)
         return path
 
-    def begin(self, index: Any) -> MonitorSchedule | None:
-        """None for an index that TensorBoard cannot have."""
-        if step_or_none(self._output.notices, self._name, index) is not None:
-            if self._tiles:
-                self.owner.name = self._output.shared_tag(self.owner.name, TILE_FAMILY)
-            self.schedule = MonitorSchedule(1, self.owner)
-        return self.schedule
+    def _reach_first(self, index: Any) -> bool:
+        if step_or_none(self._output.notices, self._name, index) is None:
+            return False
+        if self._tiles:
+            self.owner.name = self._output.shared_tag(self.owner.name, TILE_FAMILY)
+        self.reach = self.schedule.reach
+        return self.reach(index)
 
     def add(self, monitor: MonitorImage, index: Any, var: Any) -> None:
         step = step_or_none(self._output.notices, self._name, index)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import time
 from typing import Any
 
 from .._history.monitors import family_tag
+
+_serials = itertools.count()
 
 
 class Source:
@@ -17,6 +20,7 @@ class Source:
         self.parent = parent  # The Run above, for a sub-run.
         self.made = time.time()
         self.pid = os.getpid()
+        self.key = self.pid, next(_serials)  # Its copies have the same.
         self.found: list[str] = []  # The event files that were there when it was made.
         self.admitted = False
         self.is_open = True  # Until it is closed, or collected.

@@ -154,6 +154,8 @@ class Run:
             changed = not (known.issuperset(source.found) and file.is_intact())
             goes_on = track is not None and (step is None or step > track.last)
             self._sources = [other for other in self._sources if other.is_open]
+            if any(other.key == source.key for other in self._sources):
+                return  # A copy, such as a pool's worker gets with each task.
             # It may bring other hparams at its end, and then its results must be in a file of their own.
             after_hparams = self._hparams is not None and self._hparams[1] < source.made
             if changed or (not goes_on and (after_hparams or not self._sources)):
@@ -278,7 +280,8 @@ def _reopen(directory: str | None, suffix: str, claims: Claims, earlier: list[st
 def _look_a_last_time() -> None:
     with lock:
         for run in list(_runs.values()):
-            run._look_around()
+            if run.attempt.pid == os.getpid():  # A data loader's worker must not read its parent's file.
+                run._look_around()
 
 
 @after_fork

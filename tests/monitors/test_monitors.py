@@ -106,6 +106,15 @@ def test_a_histogram_is_due_as_an_image_is():
     assert last("log", "h").histo.min == 7
 
 
+@pytest.mark.parametrize("kind", [MonitorHistogram, MonitorImageTile])
+def test_the_interval_may_change(kind):
+    monitor = kind("x", Monitor("log"), interval=2)
+    for index in range(12):
+        monitor.interval = 2 if index < 4 else 5
+        monitor.add(index, BATCH)
+    assert steps("log", "x") == [0, 1, 3, 4, 9]
+
+
 def test_channel_last_and_the_warning_without_it(warned):
     batch = np.random.default_rng(0).random((1, 8, 6, 3))
     MonitorImage("last", Monitor("log"), channel_last=True).add(0, batch)
