@@ -69,11 +69,11 @@ class MonitorImage(stock.MonitorImage):
     @property
     def interval(self) -> int:
         """It may be changed while training."""
-        return vars(self)["interval"]
+        return self.__dict__["interval"]
 
     @interval.setter
     def interval(self, interval: int) -> None:
-        vars(self)["interval"] = interval
+        self.__dict__["interval"] = interval
         if self._nnabla_tensorboard:
             self._nnabla_tensorboard.schedule.interval = interval
 
