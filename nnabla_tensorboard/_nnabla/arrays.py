@@ -84,6 +84,10 @@ def view(array: nn.NdArray) -> np.ndarray:
     return array.get_data("r", np.float32 if dtype is None or dtype == np.float64 else dtype.type)
 
 
+def is_half(array: nn.NdArray) -> bool:
+    return _dtype(array) == np.float16
+
+
 def bytes_of(array: nn.NdArray) -> int:
     dtype = _dtype(array)
     return 0 if dtype is None else array.size * dtype.itemsize

@@ -92,6 +92,7 @@ class _ThreadState(threading.local):
     def __init__(self) -> None:
         self.busy = False  # In a followed call. The passes of a PythonFunction, and our own, are not the script's.
         self.seconds = Seconds()
+        self.entered = 0.0  # When it became busy.
         self.dynamic = False  # Whether a function has run under auto_forward since the last forward pass.
         self.context: nn.Context | None = None  # That of the last backward pass.
         self.loss_scale = 1.0  # Likewise.
@@ -130,12 +131,18 @@ def training_context() -> nn.Context:
     return state.context or nn.get_current_context()
 
 
+def seconds_so_far() -> Seconds:
+    """Up to now, also from within a followed call."""
+    seconds = state.seconds
+    return dataclasses.replace(seconds, followed=seconds.followed + state.busy * (perf_counter() - state.entered))
+
+
 @contextlib.contextmanager
 def own_work() -> Iterator[None]:
     """Time spent in this block is not the script's."""
     busy, start = state.busy, perf_counter()
     try:
-        state.busy = True
+        state.busy, state.entered = True, state.entered if busy else start
         yield
     finally:
         state.busy = busy
@@ -220,7 +227,7 @@ def _auto_forward(original: Method) -> Method:
     def _cg_call(self, inputs, n_outputs, outputs, auto_forward):  # type: ignore[no-untyped-def]
         if not auto_forward or state.busy:
             return original(self, inputs, n_outputs, outputs, auto_forward)
-        start = perf_counter()
+        start = state.entered = perf_counter()
         try:
             state.busy = state.dynamic = True
             result = original(self, inputs, n_outputs, outputs, auto_forward)

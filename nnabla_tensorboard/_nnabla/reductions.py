@@ -14,7 +14,7 @@ import nnabla as nn
 import nnabla.functions as F
 import numpy as np
 
-from .arrays import view
+from .arrays import is_half, view
 
 _TINY = 1e-37  # Near the smallest normal float32.
 
@@ -47,18 +47,18 @@ def distances(array: nn.NdArray, context: nn.Context, axis: int, centre: float, 
 
 def finite_flag(array: nn.NdArray, context: nn.Context) -> nn.NdArray:
     """Zero if all values are finite, and NaN if not. It is exact, and cannot overflow in any precision."""
-    with nn.context_scope(context):
+    with nn.context_scope(_context_for(array, context)):
         return F.sum(array * 0)
 
 
 def copy(array: nn.NdArray, context: nn.Context) -> nn.NdArray:
-    with nn.context_scope(context):
+    with nn.context_scope(_context_for(array, context)):
         return F.identity(array)
 
 
 def difference(array: nn.NdArray, earlier: nn.NdArray, context: nn.Context) -> nn.NdArray:
-    with nn.context_scope(context):
-        return array - earlier
+    with _in_float(array, context) as values:
+        return values - earlier
 
 
 def crop(array: nn.NdArray, context: nn.Context, slices: Sequence[slice]) -> nn.NdArray:
@@ -66,7 +66,7 @@ def crop(array: nn.NdArray, context: nn.Context, slices: Sequence[slice]) -> nn.
     if not array.ndim:
         return copy(array, context)
     start, stop, step = zip(*(each.indices(size) for each, size in zip(slices, array.shape)))
-    with nn.context_scope(context):
+    with nn.context_scope(_context_for(array, context)):
         return F.slice(array, list(start), list(stop), list(step))
 
 
@@ -75,7 +75,7 @@ def sample(array: nn.NdArray, context: nn.Context, count: int) -> nn.NdArray:
     stride = math.ceil(array.size / count)
     while math.gcd(stride, array.size) > 1:
         stride += 1
-    with nn.context_scope(context):
+    with nn.context_scope(_context_for(array, context)):
         return F.slice(F.reshape(array, (array.size,), inplace=False), [0], [array.size], [stride])
 
 
@@ -91,11 +91,15 @@ def fetch(arrays: Sequence[nn.NdArray], context: nn.Context) -> list[np.ndarray]
 @contextlib.contextmanager
 def _in_float(array: nn.NdArray, context: nn.Context) -> Iterator[nn.NdArray]:
     """In half precision, 100,000 ones sum to 2048."""
-    wide = _float_context(context)
-    if wide.backend != context.backend:
+    if is_half(array):
         array = copy(array, context)  # Or the original would keep a float copy of itself until it is next written.
-    with nn.context_scope(wide):
+    with nn.context_scope(_float_context(context)):
         yield array
+
+
+def _context_for(array: nn.NdArray, context: nn.Context) -> nn.Context:
+    """In mixed precision the weights are float, and a half context would round them."""
+    return context if is_half(array) else _float_context(context)
 
 
 def _float_context(context: nn.Context) -> nn.Context:

@@ -7,7 +7,6 @@ earlier run. So nothing is written until the script's indices have been heard, o
 from __future__ import annotations
 
 import itertools
-import os
 import sys
 import time
 from typing import Any, Callable
@@ -41,7 +40,6 @@ class Logbook:
         self._held: list[Measurement] = []
         self._waiting: list[tuple[int, Callable[[int], None]]] = []
         self._since: float | None = None
-        self._continues: bool | None = None
 
     @property
     def directory(self) -> MonitorDirectory | None:
@@ -112,13 +110,6 @@ class Logbook:
     def _waited_enough(self, round_: int) -> bool:
         self._since = self._since or time.monotonic()
         seconds = time.monotonic() - self._since
-        if self._continues is None and self.directory:
-            self._continues = has_earlier_run(self.directory)
-        if self._continues:
+        if self.directory and self.directory.output.continues:
             return seconds > _SECONDS_IF_USED or len(self._held) >= _MAX_HELD
         return round_ > 1 and (seconds > _SECONDS_IF_NEW or round_ > max(_ROUNDS_IF_NEW, 2 * self._interval))
-
-
-def has_earlier_run(directory: MonitorDirectory) -> bool:
-    names = os.listdir(directory.path) if os.path.isdir(directory.path) else []
-    return any("tfevents" in name and f".{os.getpid()}" not in name for name in names)

@@ -32,19 +32,25 @@ class Report:
         self._main_solver: str | None = None  # Its graph is the run's default.
         self._last_step = -1
         self._has_cards = False
-        for name, tags in (
-            (self._parameters, ParameterTags),
-            (self._parameters, RateTags),
-            (self._activations, ActivationTags),
-            (TIME, TimeTags),
-        ):
-            output.own(name, tags.endings()).reach(first_step)
+        self._owners = [
+            output.own(self._parameters, ParameterTags.endings()),
+            output.own(self._parameters, RateTags.endings()),
+            output.own(self._activations, ActivationTags.endings()),
+            output.own(TIME, TimeTags.endings()),
+        ]
+        self._reach(first_step)
+
+    def _reach(self, step: int) -> None:
+        """From the first step on, our tags replace an earlier run's."""
+        for owner in self._owners:
+            owner.reach(step)
 
     def write(self, step: int, measurements: Sequence[Measurement], several: bool, rounds_per_step: float) -> None:
         """`several` says whether the script has several solvers."""
         if step <= self._last_step:  # The script's index has fallen behind our count. History would cut the curves.
             return
         self._last_step = step
+        self._reach(step)
         self._draw(measurements)
         cards = Cards(self._parameters, self.directory, step)
         # A parameter's own solver knows its gradient. To the others it is frozen.

@@ -99,8 +99,10 @@ class Tracks:
         if self._expected is None:  # At the first update, a GAN's second solver has not been heard of.
             self._expected = set(map(hash, _held_by(self.given or instances_of(Solver)) - _held_by([track.solver])))
         held = set(map(hash, _held_by(each.solver for each in self.all))) | self._expected
-        others = {variable for variable in named if hash(variable) in held} - _held_by([track.solver])
-        self._shares_network |= bool(others)
+        others = {variable for variable in named if hash(variable) in held} - set(track.parameters.values())
+        self._shares_network |= any(
+            variable.need_grad for variable in others
+        )  # Not a solver kept for saving an average.
         return others
 
     @property

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from time import perf_counter
 from typing import NamedTuple
 
@@ -24,7 +23,7 @@ class Stopwatch:
 
     def lap(self, round_: int) -> Times | None:
         """Since the last lap. Call it at the same point of each round."""
-        now, totals = perf_counter(), dataclasses.replace(follower.state.seconds)
+        now, totals = perf_counter(), follower.seconds_so_far()
         last, self._last = self._last, (round_, now, totals)
         if last is None or last[0] >= round_:
             return None

@@ -1,4 +1,4 @@
-"""Says where a NaN or an infinity began, from the buffers that a pass has left. Nothing is computed again."""
+"""Says where a NaN or an infinity began, from the buffers that a pass has left."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from typing import Collection, NamedTuple, Sequence
 import nnabla as nn
 import numpy as np
 
-from .._graph.model import PARAMETER, Node
+from .._graph.model import PARAMETER, Node, inputs_first
 from .._nnabla.arrays import has_value, view
+from .._nnabla.recompute import recomputed
 from .layer_probe import LayerProbe
 from .layers import Layers
 
@@ -26,8 +27,8 @@ class Origin(NamedTuple):
     evidence: str = ""
 
 
-def describe_array(array: nn.NdArray) -> str:
-    if not has_value(array):
+def describe_array(array: nn.NdArray | None) -> str:
+    if array is None or not has_value(array):
         return "already freed"
     values = view(array)
     finite = values[np.isfinite(values)]
@@ -38,7 +39,7 @@ def describe_array(array: nn.NdArray) -> str:
 
 
 class Trace:
-    """Walks from a bad value towards the inputs, for as long as the values are bad or freed.
+    """Walks from a bad value towards the inputs, for as long as the values are bad or unknown.
 
     It does not begin at the inputs, because there it would blame an attention mask's harmless infinity.
     """
@@ -47,6 +48,7 @@ class Trace:
         self._network = network
         self._order = {node: place for place, node in enumerate(network.nodes)}
         self._measured = probe.layers if probe else {}
+        self._outputs: dict[Node, list[nn.NdArray] | None] = {}
         self._is_bad = functools.lru_cache(maxsize=None)(self._look)
 
     def from_loss(self) -> Origin | None:
@@ -97,9 +99,10 @@ class Trace:
             name = node.label if where == WEIGHTS else node.name
             sentence = f"the first NaN or infinity is in the {kind} {name}, which {user.name} reads."
             return Origin(where, user.name, True, sentence, f"  {name}: {describe_array(node.source.data)}")
-        function = node.source
-        lines = [f"  input {p.name}: {describe_array(v.data)}" for (p, _), v in zip(node.inputs, function.inputs)]
-        lines += [f"  output: {describe_array(variable.data)}" for variable in function.outputs]
+        lines = [
+            f"  input {producer.name}: {describe_array(self._array(producer, port))}" for producer, port in node.inputs
+        ]
+        lines += [f"  output: {describe_array(self._array(node, port))}" for port in range(len(node.shapes))]
         freed = self._freed_before(node)
         sentence = f"the first NaN or infinity is made by {node.name} ({node.op}), in the forward pass."
         if freed:
@@ -123,11 +126,33 @@ class Trace:
         """None if it can no longer be told."""
         if node.source is None or node.op == "Sink":
             return None
-        arrays = [v.data for v in (node.source.outputs if node.is_function else [node.source]) if has_value(v.data)]
+        arrays = self._arrays(node)
         if arrays:
             return not all(np.isfinite(view(array)).all() for array in arrays)
         layer = self._measured.get(node.source) if node.is_function else None
         return bool(layer.output.statistics.non_finite) if layer and layer.output else None
+
+    def _array(self, node: Node, port: int) -> nn.NdArray | None:
+        arrays = self._arrays(node)
+        return arrays[port] if arrays else None
+
+    def _arrays(self, wanted: Node) -> list[nn.NdArray] | None:
+        """A node's outputs. Freed ones are computed again, where that draws no random number."""
+
+        def needs(node: Node) -> list[Node]:
+            if node not in self._outputs:
+                arrays = [variable.data for variable in (node.source.outputs if node.is_function else [node.source])]
+                if not all(map(has_value, arrays)):
+                    return [producer for producer, _ in node.inputs]
+                self._outputs[node] = arrays
+            return []
+
+        for node in inputs_first([wanted], needs):
+            if node not in self._outputs:
+                known = [arrays[port] for producer, port in node.inputs if (arrays := self._outputs[producer] or [])]
+                whole = node.is_function and len(known) == len(node.inputs)
+                self._outputs[node] = recomputed(node.source, known) if whole else None
+        return self._outputs[wanted]
 
 
 def _reads(node: Node, parameters: Collection[nn.Variable] | None = None) -> bool:

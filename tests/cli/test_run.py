@@ -86,7 +86,7 @@ def test_ctrl_c(options):
     time.sleep(0.05)
     process.send_signal(signal.SIGINT)
     _, errors = process.communicate(timeout=60)
-    assert process.returncode == -signal.SIGINT and errors.endswith("KeyboardInterrupt\n")
+    assert process.returncode == -signal.SIGINT and "\nKeyboardInterrupt\n" in errors
     assert "SystemError" not in errors and len(steps("log", "loss")) > 20
 
 

@@ -9,7 +9,7 @@ import pytest
 from contexts import CONTEXTS, context
 from support import last, scalars
 
-from nnabla_tensorboard import Monitor, MonitorHistogram, MonitorImage, MonitorSeries, SummaryWriter
+from nnabla_tensorboard import Monitor, MonitorHistogram, MonitorImage, SummaryWriter
 from nnabla_tensorboard._nnabla.arrays import read
 
 
@@ -80,7 +80,7 @@ def test_a_cleared_buffer_is_an_error_each_time(device, option):
         F.sum(hidden * 2).forward(**{option: True})
     for _ in range(2):
         with pytest.raises(ValueError, match=r"'hidden'.*persistent = True"):
-            MonitorSeries("hidden").add(0, hidden)
+            SummaryWriter("log").add_histogram("hidden", hidden)
 
 
 def test_a_variable_that_never_ran_is_an_error():

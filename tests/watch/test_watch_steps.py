@@ -5,8 +5,7 @@ import pytest
 from support import ROOT, logged, python, scalars, script, steps
 from trainings import gan, records, regression, step
 
-import nnabla_tensorboard as tb
-from nnabla_tensorboard import Monitor, MonitorSeries, watch
+from nnabla_tensorboard import Monitor, MonitorSeries, read_run, watch
 
 NORM = "parameters/grad_norm"
 
@@ -140,4 +139,4 @@ def test_a_resume_keeps_the_earlier_curves_however_late_the_first_index_comes():
     """
     for bounds in ((0, 125), (100, 150)):
         python(script(code), *bounds, env={"PYTHONPATH": str(ROOT / "tests")})
-    assert list(tb.read_run("log").scalars(NORM).steps) == [0, *range(9, 100, 10), 100, *range(109, 150, 10)]
+    assert list(read_run("log").scalars(NORM).steps) == [0, *range(9, 100, 10), 100, *range(109, 150, 10)]
