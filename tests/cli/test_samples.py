@@ -152,7 +152,6 @@ def test_a_shorter_rerun_is_not_spliced_to_the_earlier_runs_files(capsys):
         assert "fake_2.png is skipped: it is older" in capsys.readouterr().out
 
 
-@pytest.mark.xfail(reason="history does not compare sounds yet")
 def test_a_rerun_replaces_sounds():
     for shade in (1, 2):
         sound = save("voice_1.wav", shade).read_bytes()
@@ -160,7 +159,6 @@ def test_a_rerun_replaces_sounds():
     assert logged("log")["sounds/voice"][-1][1].audio.encoded_audio_string == sound
 
 
-@pytest.mark.xfail(reason="history does not fill gaps yet")
 def test_a_copy_with_new_times_and_a_file_that_comes_late():
     for step in (1, 3):
         save(f"fake_{step}.png", step, age=100)

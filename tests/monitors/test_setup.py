@@ -154,7 +154,6 @@ def test_results_join_the_row_of_the_config_and_another_trial_gets_its_own(warne
     assert rows()["hparams-2"] == {"rate": 2} and scalars("log/hparams-2", "error") == [(0, 0.25)]
 
 
-@pytest.mark.xfail(reason="history takes the new settings for a second set")
 def test_a_notebooks_cell_that_runs_again_keeps_each_result_beside_its_settings():
     for rate in (1, 2):
         monitor = Monitor("log")
