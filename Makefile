@@ -22,7 +22,7 @@ bench: .venv/has-dev
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 screenshots: .venv/has-dev
-	$(BIN)/python docs/screenshots.py
+	$(BIN)/python docs/screenshots.py $(ARGS)
 
 .venv/has-%: setup.cfg setup.py nnabla_tensorboard/_summaries/_tally.c | .venv/pyvenv.cfg $(filter .tools/%,$(UV))
 	$(UV) pip install --python $(BIN)/python --reinstall-package nnabla-tensorboard --editable ".[$*]"

@@ -27,8 +27,8 @@ RUNS = {
 }
 
 
-def save(browser: Any, name: str, selector: str) -> None:
-    """The rectangle around the elements that match."""
+def save(browser: Any, name: str, selector: str, all_colours: bool = False) -> None:
+    """The rectangle around the elements that match. 256 colours make a smaller file, but falsify a colour scale."""
     browser.page.mouse.move(0, 0)  # Away from any tooltip.
     browser.page.wait_for_timeout(2000)  # Charts are animated.
     boxes = [each.bounding_box() for each in browser.page.locator(f"{selector} >> visible=true").all()]
@@ -37,7 +37,8 @@ def save(browser: Any, name: str, selector: str) -> None:
     shot = browser.page.screenshot(
         clip={"x": left - 4, "y": top - 4, "width": right - left + 8, "height": bottom - top + 8}
     )
-    Image.open(io.BytesIO(shot)).convert("RGB").quantize().save(ROOT / "docs/images" / f"{name}.png", optimize=True)
+    picture = Image.open(io.BytesIO(shot)).convert("RGB")
+    (picture if all_colours else picture.quantize()).save(ROOT / "docs/images" / f"{name}.png", optimize=True)
     assert not browser.errors, browser.errors
 
 
@@ -63,32 +64,29 @@ def mnist(logs: Path) -> None:
         save(browser, "profile", "body")
 
 
-def diagnosis(logs: Path) -> None:
-    with tensorboard(logs / "diagnose") as board, pages(board, 1300, 760) as browser:
-        open_cards(browser, "grad_norm/fc[18]/", "healthy|vanishing")
-        for card in browser.page.locator(CARDS).all():
-            card.get_by_label("More line chart options").click()
-            browser.page.get_by_label("Toggle Y-axis log scale on line chart").click()
-            browser.page.locator("[role=menu]").wait_for(state="detached")
-        save(browser, "vanishing", CARDS)
-        open_cards(browser, "dead/fc[48]/ReLU", "healthy|dead")
-        save(browser, "dead", CARDS)
-        browser.open("text", "tf-text-loader pre")
-        save(browser, "nan", "tf-text-loader")
+def tab(logs: Path) -> None:
+    with tensorboard(logs / "diagnose") as board, pages(board, 1366, 768) as browser:
+        frame = browser.tab(run="sigmoids")
+        frame.get_by_role("button", name="Vanishing gradients").click()
+        frame.get_by_role("img", name="Filters").wait_for()
+        save(browser, "tab", "body", all_colours=True)
 
 
 def main() -> None:
+    parts = {"mnist": mnist, "diagnose": tab}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--logs", type=Path, help="keep the examples' logs here, and use those that are there")
+    parser.add_argument("--only", choices=parts, help="the pictures of one example")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        logs = parser.parse_args().logs or Path(temporary)
+        logs = options.logs or Path(temporary)
         logs.mkdir(exist_ok=True)
-        for run, command in RUNS.items():
-            script, *arguments = command.split()
-            if not (logs / run).exists():
-                subprocess.run([sys.executable, str(ROOT / "examples" / script), *arguments], cwd=logs, check=True)
-        mnist(logs)
-        diagnosis(logs)
+        for part in [options.only] if options.only else parts:
+            for run, command in RUNS.items():
+                script, *arguments = command.split()
+                if run.startswith(part) and not (logs / run).exists():
+                    subprocess.run([sys.executable, str(ROOT / "examples" / script), *arguments], cwd=logs, check=True)
+            parts[part](logs)
 
 
 if __name__ == "__main__":

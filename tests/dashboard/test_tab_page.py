@@ -6,6 +6,7 @@ import re
 import time
 import types
 
+import demo_diagnose
 import numpy as np
 import pytest
 from browser import pages
@@ -65,6 +66,7 @@ def write_epochs(path):
 @pytest.fixture(scope="module")
 def served(chromium, tmp_path_factory):
     logs = tmp_path_factory.mktemp("tab")
+    demo_diagnose.train(logs / "watched", "left-out")
     write_deep(logs / "deep")
     write_epochs(logs / "epochs")
     with Run(logs / "plain") as run:
@@ -137,7 +139,7 @@ def user(served):
 
 def test_it_opens_on_the_newest_run_with_its_findings_and_the_whole_network_in_sight(user):
     expect(user.tab.get_by_role("combobox", name="Run")).to_have_value("fading")
-    for text in ("2 findings", "The gradient fades.", "Lower the rate.", "log scale", "NaN or ∞", "not measured"):
+    for text in ("2 findings", "The gradient fades.", "Lower the rate.", "Log scale", "NaN or ∞", "not measured"):
         expect(user.tab.get_by_role("main").get_by_text(text)).to_be_in_viewport(ratio=1)
     expect(user.tab.locator("canvas").first).to_be_in_viewport(ratio=1)
     expect(user.tab.get_by_role("application")).to_contain_text("Training cost")
@@ -164,7 +166,16 @@ def test_a_finding_leads_to_its_layer_step_and_measure(user):
     expect(user.chosen).to_contain_text("Output at step 60")
     user.tab.get_by_role("button", name="Vanishing gradients").click()
     expect(user.chosen.get_by_role("heading")).to_have_text("b2/Affine")
-    expect(user.tab.get_by_text("At step 30")).to_be_visible()
+    expect(user.tab.get_by_text("Up to step 30")).to_be_visible()
+
+
+def test_a_watched_training_shows_the_layer_that_was_left_out_of_its_solver(user):
+    user.select("Run", "watched")
+    expect(user.tab.get_by_role("option", selected=True).first).to_have_text("watched (not trained)")
+    expect(user.measure("Update ratio")).to_be_checked()
+    user.tab.get_by_role("button", name="Not trained").click()
+    expect(user.chosen.get_by_role("heading")).to_have_text("conv2/conv/Convolution")
+    expect(user.tab.get_by_role("row", selected=True).get_by_role("gridcell").last).to_have_text("yes")
 
 
 def test_a_layer_has_curves_and_a_picture_for_each_step(user):

@@ -27,7 +27,12 @@ export function stepAxis(box, domain) {
 
 export function stepMark(step, box, domain) {
   const shown = step !== null && step >= domain[0] && step <= domain[1];
-  return shown && svg("path", { class: "step-mark", d: `M${xOf(step, box, domain)} ${box.top}v${box.height}` });
+  return shown && outline(`M${xOf(step, box, domain)} ${box.top}v${box.height}`);
+}
+
+/** A line with a halo, which shows on any colour. */
+export function outline(d) {
+  return ["halo", "mark"].map((kind) => svg("path", { class: kind, d }));
 }
 
 /** From a value to its height in the box, from 0 to 1, and the values to label. Wide ranges get a log scale. */

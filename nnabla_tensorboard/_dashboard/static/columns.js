@@ -25,7 +25,7 @@ const PARAMETERS = {
 const FROZEN = {
   key: "frozen",
   title: "Frozen",
-  meaning: "Whether none of the layer's parameters wants a gradient",
+  meaning: "Whether none of the layer's parameters is being trained",
   width: "50px",
   value: ({ layers }) => {
     const weighted = layers.filter((layer) => layer.parameters.length);

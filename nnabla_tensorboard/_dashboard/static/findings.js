@@ -4,7 +4,17 @@ import { changeDetector, html, replace } from "./dom.js";
 import * as format from "./format.js";
 import { EVIDENCE } from "./measures.js";
 
-export function verdict({ findings }) {
+function title({ kind }) {
+  return kind === "non_finite" ? "NaN or infinity" : kind.replaceAll("_", " ");
+}
+
+/** For the menu of runs: a run's first finding, which is the likeliest cause. */
+export function headline(run) {
+  const [first, ...others] = run.findings;
+  return first ? `${title(first)}${others.length ? `, +${others.length}` : ""}` : verdict(run);
+}
+
+function verdict({ findings }) {
   if (findings === null) return "not checked";
   return findings.length ? format.plural(findings.length, "finding") : "no findings";
 }
@@ -27,9 +37,8 @@ export class Findings {
     if (!run || !this.changed(run.name, run.version, run.loss.tag, run.loss.values.every(Number.isFinite), runs.length))
       return;
     const cards = (run.findings ?? []).map((finding) => {
-      const title = finding.kind.replace("non_finite", "NaN or infinity").replaceAll("_", " ");
       const place = `step ${format.whole(finding.step)}${finding.layer === null ? "" : `, ${finding.layer}`}`;
-      return this.card(title, place, finding.message, finding.advice, evidence(finding, run.network));
+      return this.card(title(finding), place, finding.message, finding.advice, evidence(finding, run.network));
     });
     if (!cards.length) cards.push(...this.nonFinite(run));
     const state = cards.length ? "bad" : run.findings ? "good" : "unknown";
@@ -71,14 +80,14 @@ export class Findings {
     ];
   }
 
-  card(title, place, message, advice, choices) {
+  card(heading, place, message, advice, choices) {
     return html(
       "button",
       {
         class: "finding",
         onclick: () => this.choose({ search: "", from: null, to: null, side: "layers", ...choices }),
       },
-      html("span", {}, html("strong", {}, title), " ", html("span", { class: "muted" }, place)),
+      html("span", {}, html("strong", {}, heading), " ", html("span", { class: "muted" }, place)),
       html("span", {}, message),
       advice ? html("span", { class: "advice" }, advice) : null,
     );

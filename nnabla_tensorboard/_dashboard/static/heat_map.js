@@ -1,6 +1,6 @@
 // One run's layers by steps, under its loss.
 
-import { lineChart, stepAxis, stepMark, valueScale, xOf } from "./chart.js";
+import { lineChart, outline, stepAxis, stepMark, valueScale, xOf } from "./chart.js";
 import { changeDetector, html, replace, svg } from "./dom.js";
 import * as format from "./format.js";
 import { matching } from "./network.js";
@@ -97,12 +97,11 @@ export class HeatMap {
     const row = rows.filter((each) => each.layer.place < layer?.place).length;
     const height = rows[row]?.layer === layer ? box.height / rows.length : 0;
     const y = box.top + (row * box.height) / Math.max(1, rows.length);
-    const frame = { x: box.left, y: y - 1, width: box.width, height: height + 2 };
     const both = { ...this.lossBox, height: box.top + box.height - TITLE };
     replace(
       this.marks,
       layer && svg("path", { class: "pointer", d: `M${box.left + box.width + 2} ${y + height / 2}l8 -5v10z` }),
-      layer && height > 0 && svg("rect", { class: "row-mark", ...frame }),
+      layer && height > 0 && outline(`M${box.left} ${y - 1.5}h${box.width}v${height + 3}H${box.left}z`),
       stepMark(view.choices.step, both, view.domain),
     );
   }

@@ -27,12 +27,7 @@ export class Legend {
     const swatch = (attributes, text) => html("span", {}, html("i", attributes), text);
     replace(
       this.key,
-      html(
-        "span",
-        { title: measure.meaning },
-        html("strong", {}, measure.name),
-        scale.log && html("span", { class: "muted" }, " log scale"),
-      ),
+      html("span", { title: measure.meaning }, scale.log ? "Log scale" : "Share of units"),
       html(
         "div",
         { class: "ramp" },

@@ -12,17 +12,21 @@ export function scopeTree(layers, depth = 0, labelFrom = 0) {
     if (!groups.has(key)) groups.set(key, []);
     groups.get(key).push(layer);
   }
-  return [...groups.values()].flatMap((members) => {
-    const parts = members[0].name.split("/");
-    if (members.length === 1) return leaf(members[0], parts.slice(labelFrom).join("/"));
-    const inner = new Set(members.map((layer) => layer.name.split("/")[depth + 1]));
-    if (inner.size === 1 && members.every((layer) => layer.name.split("/").length > depth + 2)) {
-      return scopeTree(members, depth + 1, labelFrom);
-    }
-    const name = `${parts.slice(0, depth + 1).join("/")}/`;
-    const label = parts.slice(labelFrom, depth + 1).join("/");
-    return { name, label, layers: members, children: scopeTree(members, depth + 1, depth + 1) };
-  });
+  // A scope goes where most of it is: a loss may begin with its labels, before the network's first layer.
+  const middle = (members) => members[members.length >> 1].place;
+  return [...groups.values()]
+    .sort((a, b) => middle(a) - middle(b))
+    .flatMap((members) => {
+      const parts = members[0].name.split("/");
+      if (members.length === 1) return leaf(members[0], parts.slice(labelFrom).join("/"));
+      const inner = new Set(members.map((layer) => layer.name.split("/")[depth + 1]));
+      if (inner.size === 1 && members.every((layer) => layer.name.split("/").length > depth + 2)) {
+        return scopeTree(members, depth + 1, labelFrom);
+      }
+      const name = `${parts.slice(0, depth + 1).join("/")}/`;
+      const label = parts.slice(labelFrom, depth + 1).join("/");
+      return { name, label, layers: members, children: scopeTree(members, depth + 1, depth + 1) };
+    });
 }
 
 export function leaf(layer, label = layer.name) {

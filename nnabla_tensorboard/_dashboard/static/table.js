@@ -5,8 +5,19 @@ import { changeDetector, html, replace } from "./dom.js";
 import * as format from "./format.js";
 import { matching, parameterCount } from "./network.js";
 import { leaf, scopeTree, unfold } from "./scopes.js";
+import { indexAt } from "./series.js";
 
 const OPEN_UP_TO = 30; // Layers. A larger network begins folded.
+
+/** A finding's step may lie between two records. */
+function moment(network, step) {
+  const recorded = new Set(network.tracks.map(({ steps }) => steps[indexAt(steps, step)]));
+  const [only] = recorded;
+  if (recorded.size > 1 || only === undefined) return `Up to step ${format.whole(step)}`;
+  return only === step
+    ? `At step ${format.whole(step)}`
+    : `At step ${format.whole(only)}, the last before ${format.whole(step)}`;
+}
 
 export class Table {
   constructor(choose) {
@@ -73,7 +84,10 @@ export class Table {
       count ? `, ${format.count(count)} parameters, ${frozen ? format.plural(frozen, "layer") : "none"} frozen` : "",
     ].join("");
     const latest = html("button", { onclick: () => this.choose({ step: null }) }, "Show latest");
-    replace(this.moment, choices.step === null ? "Latest values" : [`At step ${format.whole(choices.step)} `, latest]);
+    replace(
+      this.moment,
+      choices.step === null ? "Latest values" : [`${moment(runs[0].network, choices.step)} `, latest],
+    );
   }
 
   /** A click sorts from the largest, a second from the smallest, and a third brings the network's order back. */

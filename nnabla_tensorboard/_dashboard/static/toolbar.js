@@ -1,7 +1,7 @@
 // The choice of runs, of the measure, and of the curve above the heat map.
 
 import { changeDetector, html, replace } from "./dom.js";
-import { verdict } from "./findings.js";
+import { headline } from "./findings.js";
 import { MEASURES } from "./measures.js";
 
 const NONE = "/"; // No run has this name.
@@ -47,7 +47,7 @@ export class Toolbar {
   }
 
   update({ entries, runs, measure, available, choices }) {
-    const options = (some) => some.map((run) => [run.name, run.findings ? `${run.name} (${verdict(run)})` : run.name]);
+    const options = (some) => some.map((run) => [run.name, run.findings ? `${run.name} (${headline(run)})` : run.name]);
     const current = entries.filter((run) => !isReplaced(run));
     const groups = [
       ["", options(current.filter((run) => run.recorded !== null))],
