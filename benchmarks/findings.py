@@ -14,7 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Callable
 
-from findings_cases import HALVES, Case, cases
+from findings_cases import HALVES, SEEDS, Case, cases
 from timing import against, heading, row
 
 from nnabla_tensorboard import Finding, read_run, watch  # noqa: F401  (Imported once, for all the forks.)
@@ -31,16 +31,23 @@ def _train(case: Case, interval: int, directory: str) -> None:
     command_line.main()
 
 
-def findings_of(case: Case, interval: int = 100) -> list[Finding]:
-    with tempfile.TemporaryDirectory() as directory:
-        process = multiprocessing.get_context("fork").Process(target=_train, args=(case, interval, directory))
-        process.start()
-        process.join()
-        console = Path(directory, "console.txt").read_text()
-        # A watcher that has given up finds nothing, which must not pass for a healthy run.
-        if process.exitcode or "stopped" in console or "findings/records" not in read_run(directory).tags:
-            raise RuntimeError(f"{case} did not run to its end under watch:\n{console}")
-        return read_run(directory).findings
+def findings_of(chosen: list[Case], interval: int) -> dict[Case, list[Finding]]:
+    """They train side by side."""
+    with tempfile.TemporaryDirectory() as top:
+        directories = [tempfile.mkdtemp(dir=top) for _ in chosen]
+        fork = multiprocessing.get_context("fork").Process
+        processes = [fork(target=_train, args=(case, interval, each)) for case, each in zip(chosen, directories)]
+        for process in processes:
+            process.start()
+        results = {}
+        for case, directory, process in zip(chosen, directories, processes):
+            process.join()
+            console = Path(directory, "console.txt").read_text()
+            # A watcher that has given up finds nothing, which must not pass for a healthy run.
+            if process.exitcode or "has stopped" in console or " in steps 0 to " not in console:
+                raise RuntimeError(f"{case} did not run to its end under watch:\n{console}")
+            results[case] = read_run(directory).findings
+        return results
 
 
 def report(half: str, results: dict[Case, list[Finding]]) -> None:
@@ -73,7 +80,10 @@ def report(half: str, results: dict[Case, list[Finding]]) -> None:
 
 def main(half: str = "held-out", only: str = "", interval: int = 100) -> None:
     chosen = [case for case in cases(half) if only in f"{case.network} {case.variant}"]
-    report(half, {case: findings_of(case, interval) for case in chosen})
+    results: dict[Case, list[Finding]] = {}
+    for first in range(0, len(chosen), len(SEEDS)):
+        results.update(findings_of(chosen[first : first + len(SEEDS)], interval))
+    report(half, results)
 
 
 if __name__ == "__main__":

@@ -45,6 +45,17 @@ def growth(look: Look, least: float) -> Slope | None:
     # A gradient that grows from next to nothing, or is clipped, harms nothing.
     if _rise(flows[::-1]) >= least and any(kernel.gradient > kernel.weights > 0 for kernel in look.kernels):
         return Slope(max(flows, key=lambda flow: flow.gradient), flows[-1])
+    return _growth_in_a_loop(look, flows[-1]) if flows else None
+
+
+def _growth_in_a_loop(look: Look, last: Flow) -> Slope | None:
+    """What happens inside PF.rnn and its kin shows only in their weights' gradients."""
+    kernels = {kernel.name: kernel for kernel in look.kernels}
+    head = kernels.get(last.kernel)
+    for flow in look.flows:
+        own = kernels.get(flow.kernel) if flow.recurrent else None
+        if own and head and own.gradient > limit.GROWTH_IN_A_LOOP * head.gradient > 0 and own.gradient > own.weights:
+            return Slope(flow._replace(gradient=own.gradient), last._replace(gradient=head.gradient))
     return None
 
 
@@ -68,7 +79,9 @@ def exploding_gradients(looks: Looks, evidence: Evidence) -> Sign | None:
     # Before the first update, only the network itself can be to blame. After it, the evidence may be wrecked.
     at_start = len(looks) == 1 and is_fresh(looks, evidence)
     bounded = look.normalized or any((units.saturated or 0) >= limit.SATURATED_AT_START for units in look.units)
-    if not (slope := growth(look, limit.GROWTH if at_start and not bounded else limit.GROWTH_BOUNDED)):
+    blown_up = look.chance and (look.loss or 0) > limit.LOSS_BLOWN_UP * look.chance
+    least = limit.GROWTH_BOUNDED if bounded or not at_start else limit.GROWTH_WITH_HARM if blown_up else limit.GROWTH
+    if not (slope := growth(look, least)):
         return None
     first, last = slope
     seen = looks if at_start else streak(looks, lambda each: growth(each, limit.GROWTH_BOUNDED))

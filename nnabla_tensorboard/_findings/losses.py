@@ -81,6 +81,8 @@ def _lowest_before_a_rise(points: list[Point]) -> Point | None:
     # What a smooth curve does not explain. Few points may hide some of it, so the estimate grows as they get fewer.
     bends = [abs(b - (a + c) / 2) for a, b, c in zip(values, values[1:], values[2:])]
     noise = max(median(bends), fmean(bends[lowest:])) * (1 + 4 / len(after))
+    if values[lowest + 1 :] == sorted(values[lowest + 1 :]):  # It has never once fallen since: the bends are its shape.
+        noise = median(bends)
     needed = max(
         limit.OVERFIT_RISE * abs(after[0]),
         limit.OVERFIT_RISE_OF_FIRST * abs(values[0]),

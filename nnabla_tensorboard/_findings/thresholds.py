@@ -44,22 +44,24 @@ UNUSED_PATIENCE = Patience(2000, 30)  # It may be a head that trains rarely.
 # learning_rate_too_high. A stride is the share of its norm by which an update changes the median layer.
 # Healthy ones are 0.001 to 0.01, and up to 0.1 in Adam's first steps.
 STRIDE_LARGE = 0.2
-STRIDE_WRECKING = 1.0  # Nothing is left of the weights.
+STRIDE_WRECKING = 0.5  # After two of these, nothing is left of the weights.
 LOSS_BLOWN_UP = 3.0  # Times that of the untrained network.
 RECOVERY_PATIENCE = Patience(20, 10)  # Many healthy trainings overshoot at first.
 STRIDE_MEMORY = 60  # How long a large stride can be blamed.
 
-# learning_rate_too_low. At this pace, weights need over 10,000 steps to change by their own size.
-STRIDE_SMALL = 1e-4
+# learning_rate_too_low. At this pace, weights need over 25,000 steps to change by their own size.
+STRIDE_SMALL = 4e-5
 GAIN_SMALL = 5e-4  # The most that an update can take off the loss, as a share of it.
-SLOW_PATIENCE = Patience(40, 15)
+SLOW_PATIENCE = Patience(25, 12)
 
 # vanishing_gradients and exploding_gradients, from the last layer to the first.
 ONE_LAYER = 10.0  # The most that one layer counts for. A layer that starts at zero is a cliff, and is meant.
 FADING = 1e3
 FADING_PATIENCE = Patience(10, 5)
 GROWTH = 1e2
+GROWTH_WITH_HARM = 20.0  # If the first loss is already blown up, far beyond that of a blind guess.
 GROWTH_BOUNDED = 1e4  # With normalisation or saturation, or after training, some hundreds are usual.
+GROWTH_IN_A_LOOP = 1e3  # A recurrent function's weights' gradient over the last layer's, which is usually near 1.
 
 # dead_units. Healthy deep networks lose half of a layer, or more.
 DEAD = 0.9

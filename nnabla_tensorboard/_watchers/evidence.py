@@ -47,6 +47,7 @@ class Flow(NamedTuple):
     kernel: str  # The name of its weights, which several layers may share.
     depth: int  # How many such layers lie before it, on the longest path.
     gradient: float  # The norm, with any loss scale still in it.
+    recurrent: bool = False  # It runs a loop of its own, as PF.rnn does.
 
 
 class Units(NamedTuple):

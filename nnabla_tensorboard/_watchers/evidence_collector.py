@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import collections
 import math
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, Collection, Mapping, Sequence
 
 import nnabla as nn
 import numpy as np
-from nnabla.solver import Solver
 
 from .._graph.model import Node
-from .._nnabla.arrays import has_value, is_written
+from .._nnabla.arrays import is_written
+from .._nnabla.follower import Pass
 from .._summaries.statistics import measure
 from .evidence import Evidence, Kernel, Look
 from .evidence_idle import IdleParameters, Script
-from .evidence_pass import PassEvidence
+from .evidence_pass import PassEvidence, loss_of
 from .evidence_plan import Plan
 from .evidence_reader import Reader
 from .evidence_schedule import Level, LookSchedule
 
 _MOST_PASSES = 3  # Of one update. The rest of an accumulation would show the same.
-_MOST_PLANS = 4
 _FIRST_LOOKS, _MOST_LOOKS = 8, 64
 _WEIGHT_SAMPLE = 2048
 
@@ -41,17 +40,39 @@ class _Clearing:
             self.seen.add(not is_written(gradient) or (bool(reader.norm(gradient) == 0) if reader else None))
 
 
+class _Plans:
+    """Keeps a graph's plan only while the script uses that graph in every round, since a plan holds its memory."""
+
+    def __init__(self, nodes_of: Callable[[nn.Variable], Sequence[Node]]) -> None:
+        self._nodes_of = nodes_of
+        self._kept: dict[int, Plan] = {}  # By the root's hash.
+        self._age = -1
+        self._now: set[int] = set()
+        self._before: set[int] = set()
+
+    def note(self, root: nn.Variable, age: int) -> None:
+        if age != self._age:
+            self._age, self._before, self._now = age, self._now, set()
+            self._kept = {key: plan for key, plan in self._kept.items() if key in self._before}
+        self._now.add(hash(root))
+
+    def of(self, root: nn.Variable, dynamic: bool) -> Plan:
+        plan = self._kept.get(hash(root)) or Plan(self._nodes_of(root))
+        if hash(root) in self._before and not dynamic:
+            self._kept[hash(root)] = plan
+        return plan
+
+
 class Collector:
     """Between looks it costs a few microseconds a step."""
 
     def __init__(self, longest_gap: int, nodes_of: Callable[[nn.Variable], Sequence[Node]], script: Script) -> None:
         self.evidence = Evidence()
         self.schedule = LookSchedule(longest_gap)
-        self._nodes_of, self._idle = nodes_of, IdleParameters(script)
+        self._plans, self._idle = _Plans(nodes_of), IdleParameters(script)
         self._clearing: dict[str, _Clearing] = collections.defaultdict(_Clearing)
         self._levels: dict[object, Level] = collections.defaultdict(Level)
-        self._plans: dict[nn.Variable, Plan] = {}
-        self._computed: collections.deque[nn.Variable] = collections.deque(maxlen=_MOST_PLANS)
+        self._computed: collections.deque[nn.Variable] = collections.deque(maxlen=_MOST_PASSES)
         self._looking_at = -1
         self._passes: list[PassEvidence] = []  # Those that were looked at, of the passes that the next update uses.
         self._pass_count = 0  # Since the last update.
@@ -59,13 +80,16 @@ class Collector:
         self._look: Look | None = None
         self._weights: dict[Node, tuple[np.ndarray, float]] = {}  # A sample, and the gradient's norm.
 
-    def before_forward(self, roots: Sequence[nn.Variable], age: int) -> None:
+    def before_forward(self, run: Pass, age: int) -> None:
+        if not self._pass_count:
+            self._passes = []
         if self._looking_at == age or self.schedule.is_due(age):
-            self._computed.extend(roots)
+            self._computed.extend(run.roots)
 
-    def before_backward(self, root: nn.Variable, age: int, rates: Mapping[str, float]) -> bool:
+    def before_backward(self, run: Pass, age: int, rates: Mapping[str, float]) -> bool:
         """Returns whether to call `before_function`. `rates` has each solver's learning rate."""
-        reader = Reader()
+        root, reader = run.roots[0], Reader()
+        self._plans.note(root, age)
         if not self._pass_count:
             self._passes = []
         self._pass_count += 1
@@ -79,19 +103,18 @@ class Collector:
             clearing.before_pass(reader if looking else None)
         if not looking or self._pass_count > _MOST_PASSES or any(each.root == root for each in self._passes):
             return False
-        self._passes.append(PassEvidence(root, self._plan(root), reader))
+        self._passes.append(PassEvidence(root, self._plans.of(root, run.dynamic), reader))
         return True
 
     def before_function(self, function: Any) -> None:
         self._passes[-1].before(function)
 
-    def before_update(self, name: str, solver: Solver, gradient_factor: float) -> None:
+    def before_update(self, name: str, held: Collection[nn.Variable], rate: float, gradient_factor: float) -> None:
         """The gradients times `gradient_factor` have no loss scale in them."""
         self._idle.note_update(name)
         if not self._passes:
             return
         reader, passes, clearing = Reader(), self._passes, self._clearing[name]
-        held = solver.get_parameters().values()
         written = {variable for variable in held if is_written(variable.grad)}
         clearing.witness = min(written, key=lambda variable: variable.size, default=None)
         plans, main = [each.plan for each in passes], max(passes, key=lambda each: len(each.flows))
@@ -100,17 +123,18 @@ class Collector:
             for node in dict.fromkeys(main.plan.kernels.values())
             if node.source in written
         }
+        trained = {node.name for node in self._weights}  # Two networks in a row are not one deep network.
         self._look = Look(
             self._looking_at,
-            solver.learning_rate(),
-            main.loss,
-            main.plan.chance,
+            rate,
+            passes[0].loss,
+            passes[0].plan.chance,
             stale=clearing.seen == {False},
             normalized=main.plan.normalized,
             feeds=tuple(feed for each in passes for feed in each.feeds),
             labels=tuple(labels for each in passes for labels in each.labels),
             doubled=tuple(doubled for plan in plans for doubled in plan.doubled),
-            flows=tuple(main.flows),
+            flows=tuple(flow for flow in main.flows if flow.kernel in trained),
             units=tuple(main.units(written)),
             idle=self._idle.find(name, held, plans, self._computed),
         )
@@ -134,16 +158,9 @@ class Collector:
     def _is_surprising(self, root: nn.Variable, rates: Mapping[str, float], reader: Reader) -> bool:
         values: dict[Any, float] = dict(rates)
         # To read the loss at every step would make a device wait. A GAN's losses are told apart by their turn.
-        if self._pass_count == 1 and not reader.on_device and has_value(root.data):
-            values["loss after", self._last_solver] = reader.mean(root.data)
+        if self._pass_count == 1 and not reader.on_device and (loss := loss_of(root, reader)) is not None:
+            values["loss after", self._last_solver] = loss
         return sum(self._levels[key].jumps(value) for key, value in values.items()) > 0
-
-    def _plan(self, root: nn.Variable) -> Plan:
-        if root not in self._plans:
-            self._plans[root] = Plan(self._nodes_of(root))
-            if len(self._plans) > _MOST_PLANS:
-                del self._plans[next(iter(self._plans))]
-        return self._plans[root]
 
 
 def _kernel(node: Node, before: np.ndarray, gradient: float) -> Kernel:

@@ -10,7 +10,6 @@ from typing import Any, Collection, Iterable, Mapping, Protocol, Sequence
 
 import nnabla as nn
 import numpy as np
-from nnabla.solver import Solver
 
 from .._graph.model import Node, inputs_first
 from .._nnabla.arrays import has_gradient, is_written
@@ -29,10 +28,8 @@ class Script(Protocol):
     def parameters(self) -> Mapping[str, nn.Variable]:
         """The originals, in the network's order."""
 
-    def used_solvers(self) -> Iterable[Solver]: ...
-
-    def solvers(self) -> Iterable[Solver]:
-        """Unused ones too. It is slow."""
+    def held(self, search: bool) -> set[nn.Variable]:
+        """What the solvers hold that have updated. With `search`, which is slow, what any solver holds."""
 
 
 class IdleParameters:
@@ -76,11 +73,11 @@ class IdleParameters:
         used = (node.source for plan in plans for node in plan.parameters)
         unheld = {each for each in used if each not in held and each not in self._excused and has_gradient(each)}
         if unheld:
-            unheld -= _held_by(self._script.used_solvers())
+            unheld -= self._script.held(search=False)
         # By the second look a GAN's other solver has shown itself, so the slow search is seldom needed.
         if again := unheld.intersection(self._first_values) - self._searched:
             self._searched |= again
-            self._excused |= again & _held_by(self._script.solvers())
+            self._excused |= again & self._script.held(search=True)
         return unheld - self._excused
 
     def _moves_by_itself(self, variable: nn.Variable) -> bool:
@@ -89,10 +86,6 @@ class IdleParameters:
         if not np.array_equal(self._first_values.setdefault(variable, values), values):
             self._excused.add(variable)
         return variable in self._excused
-
-
-def _held_by(solvers: Iterable[Solver]) -> set[nn.Variable]:
-    return {variable for solver in solvers for variable in solver.get_parameters().values()}
 
 
 def _without_gradient(

@@ -23,12 +23,18 @@ from .evidence_reader import Reader
 _MOST_CLASSES_LISTED = 256
 
 
+def loss_of(root: nn.Variable, reader: Reader) -> float | None:
+    last = root.parent
+    terms = [each.data for each in (last.inputs if last.info.type_name == "Sink" else [root])]
+    return sum(map(reader.mean, terms)) if all(map(has_value, terms)) else None
+
+
 class PassEvidence:
     """Make it as a backward pass begins, and call `before` with each of its functions."""
 
     def __init__(self, root: nn.Variable, plan: Plan, reader: Reader) -> None:
         self.root, self.plan, self._reader = root, plan, reader
-        self.loss = reader.mean(root.data) if has_value(root.data) else None
+        self.loss = loss_of(root, reader)
         self.feeds = [self._feed(layer, inputs) for layer, inputs in plan.feeds.items()]
         self.flows: list[Flow] = []
         self.labels: list[Labels] = []
@@ -69,7 +75,9 @@ class PassEvidence:
         rows = [self._reader.first_rows(node.source.data) for node in inputs]
         # With nothing but this input and the labels, it is the batch, even if it has never been filled.
         is_batch = any((each != each[:1]).any() for each in rows) or len(self.plan.inputs) + len(self.plan.feeds) <= 3
-        return feed._replace(fingerprint=zlib.crc32(b"".join(each.tobytes() for each in rows)), is_batch=is_batch)
+        # A sample may miss all of a sparse input, and the first rows may be padding.
+        parts = [*rows, *(self._reader.sample(node.source.data) for node in inputs)]
+        return feed._replace(fingerprint=zlib.crc32(b"".join(each.tobytes() for each in parts)), is_batch=is_batch)
 
     def _measure_units(self, hidden: Hidden) -> None:
         for node in hidden.uses:
@@ -87,8 +95,8 @@ class PassEvidence:
     def _measure_flow(self, node: Node) -> None:
         norms = [self._reader.norm(each.grad) for each in node.source.outputs if has_gradient(each)]
         if norms:
-            norm = math.hypot(*norms)
-            self.flows.append(Flow(node.name, self.plan.kernels[node].name, self.plan.depths[node], norm))
+            kernel, depth = self.plan.kernels[node].name, self.plan.depths[node]
+            self.flows.append(Flow(node.name, kernel, depth, math.hypot(*norms), node.op in ("RNN", "GRU", "LSTM")))
 
     def _measure_labels(self, node: Node) -> None:
         labels, output, classes = node.source.inputs[1], node.source.outputs[0], classes_of(node)

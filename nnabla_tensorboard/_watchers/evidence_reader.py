@@ -28,9 +28,9 @@ class Reader:
 
     def sample(self, array: nn.NdArray, most: int = _SAMPLE) -> np.ndarray:
         """A copy of evenly spread values: the same ones for any array of this size."""
-        if self.on_device:
+        if self.on_device and array.size:
             return reductions.fetch([reductions.sample(array, self._context, most)], self._context)[0]
-        stride = math.ceil(array.size / most)
+        stride = math.ceil(array.size / most) or 1
         while math.gcd(stride, array.size) > 1:  # Or it would keep to a few channels.
             stride += 1
         return view(array).reshape(-1)[::stride].astype(np.float32)
@@ -44,7 +44,7 @@ class Reader:
 
     def first_rows(self, array: nn.NdArray) -> np.ndarray:
         """Two samples of a batch, or more if they are small."""
-        if not array.ndim:
+        if not (array.ndim and array.size):
             return self.sample(array)
         rows = slice(max(2, _SAMPLE * array.shape[0] // array.size))
         if self.on_device:

@@ -12,7 +12,7 @@ import pytest
 from nnabla.ext_utils import get_extension_context
 from trainings import Classifier, cross_entropy, layer, two_layers
 
-from nnabla_tensorboard import Monitor, MonitorSeries, watch
+from nnabla_tensorboard import Monitor, MonitorSeries, read_run, watch
 from nnabla_tensorboard._nnabla import devices
 
 DEAD = {"b_init": I.ConstantInitializer(-20)}
@@ -149,14 +149,21 @@ def test_a_shut_gate_is_no_fault():
     assert Classifier(gated).found() == []
 
 
-def test_an_unrolled_loop_whose_gradient_explodes():
-    def recurrent(x, spread):
-        h = 0
-        for row in F.split(x, axis=1):
-            h = F.tanh(PF.affine(row, 24, name="input") + h)
-            h = PF.affine(h, 24, w_init=I.NormalInitializer(spread), name="state")
-        return h
+def unrolled(x, spread):
+    h = 0
+    for row in F.split(x, axis=1):
+        h = F.tanh(PF.affine(row, 24, name="input") + h)
+        h = PF.affine(h, 24, w_init=I.NormalInitializer(spread), name="state")
+    return h
 
+
+def fused(x, spread):
+    start = F.constant(0, (1, 1, 32, 24))
+    return PF.rnn(F.transpose(x, (1, 0, 2)), start, w0_init=I.NormalInitializer(spread))[0][-1]
+
+
+@pytest.mark.parametrize("recurrent", [unrolled, fused])
+def test_a_recurrent_layer_whose_gradient_explodes(recurrent):
     assert [kind for kind, _ in Classifier(lambda x: recurrent(x, 1), shape=(30, 2)).found(range(3))] == [
         "exploding_gradients"
     ]
@@ -243,3 +250,30 @@ def test_the_weights_are_the_same_without_watching():
         return [each.d.tobytes() for each in nn.get_parameters().values()]
 
     assert weights(Classifier.findings) == weights(lambda training: training.train(range(30)))
+
+
+def test_a_gan_s_two_networks_are_not_one_deep_one():
+    small = {"w_init": I.NormalInitializer(0.02)}
+    with nn.parameter_scope("generator"):
+        fake = stack(F.randn(shape=(16, 8)), 3, **small)
+    with nn.parameter_scope("critic"):
+        scores = [F.mean(stack(each, 3, F.leaky_relu, **small)) for each in (fake, F.rand(shape=fake.shape))]
+    losses = {"generator": -scores[0], "critic": scores[0] - scores[1]}
+    solvers = {name: S.RMSprop(5e-5) for name in losses}
+    for name, solver in solvers.items():
+        solver.set_parameters({key: each for key, each in nn.get_parameters().items() if key.startswith(name)})
+    with watch("log", activations=False) as watcher:
+        for name in (["critic"] * 2 + ["generator"]) * 12:
+            solvers[name].zero_grad()
+            losses[name].forward()
+            losses[name].backward()
+            solvers[name].update()
+    assert len(watcher._diagnosis._evidence.looks) == 2 and watcher.findings == []
+
+
+def test_gradients_from_nn_grad_are_not_claimed_to_be_checked(capsys):
+    training = Classifier()
+    gradients = nn.grad([training.loss], list(nn.get_parameters().values()), bind_grad_output=True)
+    training.passes = lambda step: nn.forward_all([training.loss, *gradients])
+    assert training.findings(range(3)) == []
+    assert "not checked" in capsys.readouterr().err and "findings/records" not in read_run("log").tags

@@ -136,7 +136,7 @@ LOOK_ALIKES = {
     "warm-up": lambda age: {"rate": 1e-9 * (age + 1), "kernels": kernels(1e-7), **STUCK},
     "decay to zero": lambda age: {"rate": 0.01 * 0.5**age, "kernels": kernels(0.003 * 0.5**age), **STUCK},
     "fine-tuning": lambda age: {"kernels": kernels(1e-6), "loss": 0.2},
-    "a large network": lambda age: {"kernels": kernels(5e-5, gradient=30), **STUCK},
+    "a large network": lambda age: {"kernels": kernels(3e-5, gradient=30), **STUCK},
     "early time steps": lambda age: {"flows": flows(*(0.2**n for n in range(9, 0, -1)), shared=True), **STUCK},
     "batch norms": lambda age: {"flows": flows(500, 100, 20, 4, 1), "kernels": kernels(0.01, 99), "normalized": True},
     "sparse ReLUs": lambda age: {"units": (relu(age % 40),)},
@@ -181,7 +181,7 @@ def test_a_resumed_run_is_not_taken_for_an_untrained_one():
 def collapse(age):
     """Large strides kill the units, after which nothing moves."""
     if age < 3:
-        return {"kernels": kernels(0.5), **STUCK}
+        return {"kernels": kernels(0.4), **STUCK}
     return {"kernels": kernels(0), "units": (relu(), relu(name="fc2/ReLU")), **STUCK}
 
 
