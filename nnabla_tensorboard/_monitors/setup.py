@@ -6,6 +6,7 @@ import datetime
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -41,9 +42,6 @@ def setup_of(directory: MonitorDirectory) -> RunSetup:
 
 def describe_launch() -> tuple[list[str], dict[str, Any]]:
     """The command, and the other facts. Environment variables are left out, since they often hold secrets."""
-    spec = getattr(sys.modules["__main__"], "__spec__", None)
-    module = spec and re.sub(r"\.__main__$", "", spec.name)
-    command = ["python", *(["-m", module] if module else sys.argv[:1]), *sys.argv[1:]]
     facts = {
         "directory": os.getcwd(),
         **_git_state(),
@@ -56,7 +54,15 @@ def describe_launch() -> tuple[list[str], dict[str, Any]]:
         "numpy": np.__version__,
         "start_time": datetime.datetime.now().astimezone().isoformat(" ", "seconds"),
     }
-    return command, {name: value for name, value in facts.items() if value != ""}
+    return _command(), {name: value for name, value in facts.items() if value != ""}
+
+
+def _command() -> list[str]:
+    """As it would be typed again."""
+    if spec := getattr(sys.modules["__main__"], "__spec__", None):
+        return ["python", "-m", re.sub(r"\.__main__$", "", spec.name), *sys.argv[1:]]
+    is_program = sys.argv and not sys.argv[0].endswith(".py") and shutil.which(sys.argv[0])  # Such as nnabla_cli.
+    return [*sys.argv] if is_program else ["python", *sys.argv]
 
 
 def _git_state() -> dict[str, Any]:

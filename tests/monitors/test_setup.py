@@ -61,6 +61,14 @@ def test_the_facts_reach_the_record_and_the_text_page(command, monkeypatch):
     assert b"from-the-environment" not in event_files("log")[0].read_bytes()
 
 
+def test_a_program_and_a_module_are_recorded_as_they_are_typed(command, monkeypatch):
+    command[:] = ["git", "status"]
+    Monitor("program").record_setup()
+    monkeypatch.setattr(sys.modules["__main__"], "__spec__", argparse.Namespace(name="pkg.__main__"))
+    Monitor("module").record_setup()
+    assert (setup("program")["command"], setup("module")["command"]) == ("git status", "python -m pkg status")
+
+
 def test_git_is_asked_about_the_scripts_repository(command, monkeypatch):
     def state(directory):
         Monitor(f"code/{directory}").record_setup()
