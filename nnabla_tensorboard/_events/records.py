@@ -12,6 +12,8 @@ from google_crc32c import value as crc32c
 _HEADER = struct.Struct("<QI")
 _CHECKSUM = struct.Struct("<I")
 FRAME_BYTES = _HEADER.size + _CHECKSUM.size
+# TensorBoard's default loader hands data to the server in gRPC messages of at most 256 MiB.
+MAX_RECORD_BYTES = 255 * 2**20
 
 
 def frame(data: bytes) -> bytes:

@@ -139,10 +139,10 @@ class Attempt:
                 del self.tracks[tag]
         self.replacement.purge(step)
 
-    def admits_hparams(self, content: bytes, is_same: Callable[[bytes, bytes], bool]) -> bool:
+    def admits_hparams(self, content: bytes) -> bool:
         """Whether they can be this run's. Others that are in the way are set aside, if their results have gone."""
         earlier = self.replacement.earlier
-        holders = {number for number, other in earlier.index.hparams if not is_same(other, content)}
+        holders = {number for number, other in earlier.index.hparams if not kinds.same_settings(other, content)}
         if not holders:
             return True
         curves = [tag for tag in earlier.main_curves if earlier.files_of([tag]) & holders]

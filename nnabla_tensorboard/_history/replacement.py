@@ -22,7 +22,6 @@ from .monitor_file import MonitorFile
 from .monitors import Monitors
 from .replaced import ReplacedFolder
 
-SCALAR_METADATA = kinds.metadata_of(Summary.Value(simple_value=0))
 _SCALARS_PER_WRITE = 100
 
 
@@ -146,4 +145,4 @@ def _record(tag: str, point: Point) -> bytes:
 
 
 def _metadata(point: Point) -> SummaryMetadata:
-    return SCALAR_METADATA if isinstance(point.value, float) else kinds.metadata_of(point.value)
+    return kinds.SCALAR_METADATA if isinstance(point.value, float) else kinds.metadata_of(point.value)

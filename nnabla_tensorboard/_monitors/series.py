@@ -10,13 +10,13 @@ import numpy as np
 from nnabla import monitor as stock
 
 from .._events.file import lock
+from .._history.history import OUT_OF_ORDER
 from .._history.monitors import SERIES_FAMILY
 from .._history.text_files import SERIES, SeriesFile
 from .._nnabla.arrays import NoValueError, read
 from .._support.notices import Notices
 from .._support.process import after_fork, at_exit
 from .._writer.listeners import listeners_of, subscriptions
-from .._writer.run import OUT_OF_ORDER
 from .directory import MonitorDirectory
 from .stock_support import UNATTACHED, TextLog, add_without_file, as_tag, skip, step_or_none
 

@@ -2,28 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
-import os
-import time
-from typing import Any
-
 from .._history.monitors import family_tag
-
-_serials = itertools.count()
-
-
-class Source:
-    """What a run knows of one of its writers."""
-
-    def __init__(self, purge_step: int | None = None, parent: Any = None) -> None:
-        self.purge_step = purge_step
-        self.parent = parent  # The Run above, for a sub-run.
-        self.made = time.time()
-        self.pid = os.getpid()
-        self.key = self.pid, next(_serials)  # Its copies have the same.
-        self.found: list[str] = []  # The event files that were there when it was made.
-        self.admitted = False
-        self.is_open = True  # Until it is closed, or collected.
+from .._history.source import Source
 
 
 class Claims:

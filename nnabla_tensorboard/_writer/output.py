@@ -14,13 +14,14 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from .._events.file import lock
+from .._history.history import History
 from .._history.index import Index
 from .._history.monitor_file import MonitorFile
 from .._history.monitors import MonitorTags
+from .._history.source import Source
 from .._summaries import graph, hparams
 from .._support.notices import Notices
 from .._support.paths import inside
-from .claims import Source
 from .listeners import Alert, listeners_of, subscriptions
 from .run import Run
 
@@ -41,7 +42,8 @@ class Owner(MonitorTags):
         """Call it with each of the monitor's indices, due or not, before logging."""
         count = self.count
         if count is None:
-            self.resumes = self._output._run.begin_monitor(self._output._source, self, step)
+            with lock:
+                self.resumes = self._output._history.begin_monitor(self._output._source, self, step)
         else:
             count.last = step
 
@@ -56,13 +58,20 @@ class Output:
         purge_step: int | None = None,
         parent: Output | None = None,
     ) -> None:
-        self._source: Source = Source(purge_step, parent and parent._run)
+        self.directory = os.path.realpath(directory) if directory else None
+        self._source = Source(self.directory, purge_step)
         notices = parent.notices if parent else None
-        self._run: Run = Run.at(directory, suffix, notices, self._source) if directory else Run(None, "", notices)
+        self._run: Run = Run.at(self.directory, suffix, notices) if self.directory else Run(None, "", notices)
+        with lock:
+            self._history.parent = parent._history if parent else None
+            self._history.expect(self._source)
         self._suffix = suffix
         self._subruns: dict[str, Output] = {}
-        self.directory = self._run.directory  # Absolute, and with no links.
         weakref.finalize(self, setattr, self._source, "is_open", False).atexit = False
+
+    @property
+    def _history(self) -> History:
+        return self._run.history
 
     @property
     def notices(self) -> Notices:
@@ -91,7 +100,7 @@ class Output:
         """For a monitor whose tags are `name` followed by a match of the regex `endings`. Keep what it returns."""
         owner = Owner(self, name, endings, file)
         with lock:
-            self._run.monitors.add(owner)
+            self._history.monitors.add(owner)
         return owner
 
     def write(self, kind: str, tag: str, summary: Summary, step: int | None, wall_time: float | None = None) -> int:
@@ -120,7 +129,7 @@ class Output:
 
     def write_event(self, event: Event, wall_time: float | None = None) -> None:
         """One that belongs to no tag."""
-        self._run.write_event(self._source, event, wall_time, "graph")
+        self._run.write_event(self._source, event, wall_time)
 
     def write_hparams(
         self, values: Mapping[str, bool | float | str], metrics: Mapping[str, float], step: int | None,
@@ -132,7 +141,7 @@ class Output:
         provisional: list[str] = []
 
         def adopt() -> None:
-            if self._run.admits_hparams(self._source, content):
+            if self._history.admits_hparams(self._source, content):
                 self.write("hparams", hparams.TAG, summary, 0, wall_time)
                 for name in provisional:
                     self._subruns.pop(name).close()
@@ -140,11 +149,11 @@ class Output:
 
         with lock:
             output = self
-            if not self._run.admits_hparams(self._source, content, adopt):
+            if not self._history.admits_hparams(self._source, content, adopt):
                 names = (f"hparams-{number}" for number in itertools.count(2))
-                name = next(name for name in names if not self.subrun(name)._run.has_other_hparams(content))
+                name = next(name for name in names if not self.subrun(name)._history.has_other_hparams(content))
                 output = self.subrun(name)
-                if metrics or self._run.has_hparams():
+                if metrics or self._history.hparams is not None:
                     self.notices.warn_once(
                         "hparams",
                         f"{self.directory or 'This writer'} already has other hparams, so further sets go to the runs "
@@ -152,7 +161,7 @@ class Output:
                     )
                 elif not os.path.exists(output.directory or ""):
                     provisional.append(name)
-                output._run.admits_hparams(output._source, content)
+                output._history.admits_hparams(output._source, content)
             output.write("hparams", hparams.TAG, summary, 0, wall_time)
         for tag, value in metrics.items():
             output.write_scalar(tag, value, step, wall_time)
@@ -160,19 +169,19 @@ class Output:
     def stored(self) -> Index:
         """What the directory held before this attempt, less what the attempt has replaced."""
         with lock:
-            self._run.admit(self._source)
-            return self._run.attempt.replacement.earlier.index
+            self._history.admit(self._source)
+            return self._history.attempt.replacement.earlier.index
 
     def catch_up(self, file: MonitorFile, ending: str, tag: str) -> int:
         """Log the points of a monitor's file that the stored events lack, and return how many that is."""
         with lock:
-            self._run.admit(self._source)
-            return self._run.attempt.replacement.catch_up(file, ending, tag, math.inf)
+            self._history.admit(self._source)
+            return self._history.attempt.replacement.catch_up(file, ending, tag, math.inf)
 
     def set_aside(self, path: str) -> str:
         """A free path in the `replaced` folder, for a file or folder that is about to be overwritten."""
         with lock:
-            return self._run.attempt.replacement.folder.path_for(path)
+            return self._history.attempt.replacement.folder.path_for(path)
 
     def announce(self, tag: str, step: int, value: float, detail: bool = False) -> None:
         for listener in listeners_of(self.directory):
