@@ -8,7 +8,7 @@ from statistics import median, median_low
 from .._watchers.evidence import Evidence, Look
 from . import thresholds as limit
 from .signs import Looks, Sign, is_stuck, lasted, number, recent_loss, span
-from .units import dead_layers, saturated_layers
+from .units import Silent, dead_layers, saturated_layers
 
 
 def _strides(look: Look) -> list[float]:
@@ -42,23 +42,28 @@ def _harm(looks: Looks, since: Looks, evidence: Evidence) -> tuple[str, bool]:
     """What has followed the first large stride, and whether that is enough to blame it."""
     wrecking = max(map(stride, since)) >= limit.STRIDE_WRECKING
     # If the rate has jumped between two looks, the first of `since` is wrecked already.
-    start = min((look.loss or 0 for look in looks[-len(since) - 1 :][: 1 + (len(looks) > len(since))]), key=abs)
-    before = max(abs(start), abs(looks[0].loss or 0), looks[0].chance or 0)
+    just_before = looks[max(0, len(looks) - len(since) - 1)]
+    start = min(just_before.loss or 0, since[0].loss or 0, key=abs)
+    untrained = max(abs(start), abs(looks[0].loss or 0), looks[0].chance or 0)
     peak = max((look.loss for look in since if look.loss is not None and math.isfinite(look.loss)), default=0)
-    blown_up = peak > limit.LOSS_BLOWN_UP * before > 0
+    blown_up = peak > limit.LOSS_BLOWN_UP * untrained > 0
+    overflowed = evidence.non_finite and not evidence.non_finite.in_data
     rose = f"The loss then rose from {number(start)} to {number(peak)}."
-    if evidence.non_finite and not evidence.non_finite.in_data and (blown_up or wrecking):
-        return rose if blown_up else "The values then overflowed.", True
-    if blown_up and wrecking:
+
+    def struck(layers: list[Silent]) -> Silent | None:
+        later = (layer for layer in layers if layer.looks[0].age >= max(1, since[0].age))
+        return next((layer for layer in later if lasted(layer.looks, limit.UNITS_PATIENCE, evidence)), None)
+
+    if blown_up and (wrecking or overflowed):
         return rose, True
-    for word, layers in ("died", dead_layers(looks)), ("saturated", saturated_layers(looks, limit.SATURATED)):
-        for layer in layers:
-            if layer.looks[0].age >= max(1, since[0].age) and lasted(layer.looks, limit.UNITS_PATIENCE, evidence):
-                return f"Then {layer.share:.0%} of the units of {layer.units.layer} {word}.", is_stuck(
-                    looks, evidence
-                ) or word == "died"
+    if wrecking and overflowed:
+        return "The values then overflowed.", True
+    if dead := struck(dead_layers(looks)):
+        return f"Then {dead.share:.0%} of the units of {dead.units.layer} died.", True
+    if flat := struck(saturated_layers(looks, limit.SATURATED)):
+        return f"Then {flat.share:.0%} of the values of {flat.units.layer} saturated.", is_stuck(looks, evidence)
     if blown_up and lasted(since, limit.RECOVERY_PATIENCE, evidence):
-        return f"{rose} It has not recovered.", (recent_loss(looks) or 0) >= limit.LEARNED * before
+        return f"{rose} It has not recovered.", (recent_loss(looks) or 0) >= limit.LEARNED * untrained
     return "", False
 
 

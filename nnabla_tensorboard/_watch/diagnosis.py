@@ -37,12 +37,11 @@ class Diagnosis(Subscriber):
         self._collector = self._new_collector()
         self._evidence = self._collector.evidence
         self._judge = Judge()
-        self._stopwatch, self._timed_round = Stopwatch(), -1
+        self._stopwatch, self._begun_round = Stopwatch(), -1
         self._listener = _Listener(self, self._evidence.series)
         self._nan_is_new = self._has_examined = False
         self._findings: list[Finding] = []
         self._outlets: Outlets | None = None
-        listeners.subscribe(self._listener)
 
     @property
     def findings(self) -> list[Finding]:
@@ -52,11 +51,8 @@ class Diagnosis(Subscriber):
 
     def before_pass(self, run: Pass) -> bool:
         round_ = self.training.round
-        if round_ > self._timed_round:  # Here, before any measuring, which would count as time outside.
-            self._timed_round = round_
-            if times := self._stopwatch.lap(round_):
-                self._evidence.timings.append(Timing(times.forward + times.backward + times.update, times.outside))
-                del self._evidence.timings[:-_MOST_TIMINGS]
+        if round_ > self._begun_round:
+            self._begin_round(round_)
         if not run.backward:
             if self._nan_is_new:  # The script has skipped the update.
                 self._examine()
@@ -107,6 +103,23 @@ class Diagnosis(Subscriber):
         super().fail(error)
         self._release()
 
+    def parameters(self) -> Mapping[str, nn.Variable]:
+        """This and `held` are what the collector asks about the script."""
+        return self.training.parameters()
+
+    def held(self, search: bool) -> set[nn.Variable]:
+        held = {variable for track in self.training.tracks.all for variable in track.parameters.values()}
+        return held.union(*(each.get_parameters().values() for each in self.training.solvers())) if search else held
+
+    def _begin_round(self, round_: int) -> None:
+        if self._begun_round < 0:  # Not sooner: the process that trains may be a fork, which inherits no listener.
+            listeners.subscribe(self._listener)
+        self._begun_round = round_
+        # The lap ends here, before any measuring, which would count as time outside.
+        if times := self._stopwatch.lap(round_):
+            self._evidence.timings.append(Timing(times.forward + times.backward + times.update, times.outside))
+            del self._evidence.timings[:-_MOST_TIMINGS]
+
     def _release(self) -> None:
         listeners.unsubscribe(self._listener)
         self._collector = self._new_collector()  # The old one holds the script's graphs and parameters.
@@ -114,13 +127,6 @@ class Diagnosis(Subscriber):
     def _new_collector(self) -> Collector:
         gap = max(self.training.interval, _LONGEST_GAP)
         return Collector(gap, lambda root: self.training.network([root]).nodes, self)
-
-    def parameters(self) -> Mapping[str, nn.Variable]:
-        return self.training.parameters()
-
-    def held(self, search: bool) -> set[nn.Variable]:
-        held = {variable for track in self.training.tracks.all for variable in track.parameters.values()}
-        return held.union(*(each.get_parameters().values() for each in self.training.solvers())) if search else held
 
     def _examine(self, ended: bool = False) -> None:
         evidence, self._nan_is_new = self._evidence, False
@@ -176,7 +182,8 @@ class _Listener(listeners.Listener):
             self._keep(tag, step, value)
 
     def on_finish(self, directory: MonitorDirectory) -> None:
-        if directory is self._training.logbook.directory:
+        watched = self._training.logbook.directory
+        if watched and watched.output.directory == directory.output.directory:
             guarded(self._diagnosis, self._diagnosis.conclude)
 
     def _keep(self, tag: str, index: int, value: float) -> bool:

@@ -55,6 +55,13 @@ def test_every_outlet_gets_the_same_finding(slack, warned, capsys, command):
     assert command("log") == f"[not_trained] {finding}\n"
 
 
+def test_slack_hears_what_only_the_end_makes_sure_even_if_it_ends_first(slack):
+    with watch("log") as watcher, SlackReport(monitor := Monitor("log"), url=slack.url):
+        left_out().train(range(5), monitor)
+        assert watcher.findings == []
+    assert sum("fc2 is not being trained" in each for each in slack.texts) == 1
+
+
 def test_a_healthy_run_says_so(warned, capsys, command):
     assert Classifier().findings(range(100, 112)) == [] == warned()
     assert "watch: no findings in steps 100 to 111.\n" in capsys.readouterr().err
