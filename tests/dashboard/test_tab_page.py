@@ -18,6 +18,7 @@ from server import tensorboard, wait_for
 from nnabla_tensorboard._summaries.finding import Finding
 
 MARKUP = "<img src=x onerror=alert(1)> &amp; 層"
+LONG = "generator/upsample_block/resolution_1024/convolution"
 STEPS = range(0, 100, 10)
 
 
@@ -69,6 +70,10 @@ def served(chromium, tmp_path_factory):
     demo_diagnose.train(logs / "watched", "left-out")
     write_deep(logs / "deep")
     write_epochs(logs / "epochs")
+    with Run(logs / "turns") as run:
+        for step in range(0, 500, 100):
+            run.records("parameters", step, [parameter("critic/W", gradient_norm=1)])
+            run.records("parameters", step + 2, [parameter(LONG + "/W", gradient_norm=2)])
     with Run(logs / "plain") as run:
         run.add_scalar("loss", 1, 0)
     with Run(logs / "damaged") as run:
@@ -269,6 +274,16 @@ def test_a_layer_whose_parameters_get_no_gradient_keeps_its_row(user):
     user.select("Run", "epochs")
     user.page.mouse.move(*user.point(0.5, 0.8))
     expect(user.tooltip).to_contain_text("cut offStep500Gradient normnot measured")
+
+
+def test_solvers_that_take_turns_leave_no_gaps_and_a_long_name_fits(user):
+    user.select("Run", "turns")
+    seen = set()
+    for down in (0.2, 0.8):
+        user.page.mouse.move(*user.point(0.55, down))
+        seen.add(user.tooltip.text_content())
+    assert seen == {"criticStep200Gradient norm1", f"{LONG}Step202Gradient norm2"}
+    assert all(label.bounding_box()["x"] >= 12 for label in user.tab.locator(".row-label").all())
 
 
 def test_a_run_with_no_records_is_told_how_to_get_them(user):

@@ -1,6 +1,6 @@
 // A run's layers and their measures, from the answer of the route `layers`.
 
-import { Series } from "./series.js";
+import { ownRecords, Series } from "./series.js";
 
 export class Network {
   constructor(buffer) {
@@ -16,6 +16,7 @@ export class Network {
     }));
     this.named = new Map(this.layers.map((layer) => [layer.name, layer]));
     this.values = new Map(); // For each measure, its arrays.
+    this.thinned = new Map(); // Tracks with only some of their records, which many layers share.
     let offset = 4 + length;
     for (const block of blocks) {
       const track = tracks[block.track];
@@ -25,9 +26,25 @@ export class Network {
       this.values.set(block.measure, [...(this.values.get(block.measure) ?? []), values]);
       block.layers.forEach((place, row) => {
         const layer = this.layers[place];
-        layer.series.set(block.measure, new Series(layer, track, values.subarray(row * width, (row + 1) * width)));
+        layer.series.set(block.measure, this.series(layer, track, values.subarray(row * width, (row + 1) * width)));
       });
     }
+  }
+
+  series(layer, track, values) {
+    const kept = ownRecords(track.steps, values);
+    if (!kept) return new Series(layer, track, values);
+    const [steps, wallTimes] = [track.steps, track.wallTimes].map((all) => kept.map((index) => all[index]));
+    const key = steps.join();
+    if (!this.thinned.has(key)) {
+      this.thinned.set(key, { steps, wallTimes, end: end(steps) });
+      this.tracks.push(this.thinned.get(key));
+    }
+    return new Series(
+      layer,
+      this.thinned.get(key),
+      Float32Array.from(kept, (index) => values[index]),
+    );
   }
 
   /** The layer that a finding means by the name of a layer, of a parameter or of a scope. */

@@ -1,20 +1,19 @@
 // The names beside the heat map: each layer's if there is room, or else those of their scopes.
 
-import { svg } from "./dom.js";
+import { html, svg } from "./dom.js";
 
 const LINE = 12;
-const LETTER = 6;
+const FONT_SIZE = 11;
 
 export function rowLabels(layers, box) {
   const rowHeight = box.height / layers.length;
   const groups = rowHeight >= LINE ? null : scopes(layers, box.height / LINE);
-  const names = (groups ?? layers).map((each) => each.name);
+  const shorten = shortener(
+    (groups ?? layers).map((each) => each.name),
+    box.left - 8,
+  );
   const text = (name, y) =>
-    svg(
-      "text",
-      { class: "row-label", x: box.left - 7, y: y + 4, "text-anchor": "end" },
-      shorten(name, Math.floor((box.left - 8) / LETTER), names),
-    );
+    svg("text", { class: "row-label", x: box.left - 7, y: y + 4, "text-anchor": "end" }, shorten(name));
   if (!groups) return layers.map((layer, row) => text(layer.name, box.top + (row + 0.5) * rowHeight));
   let free = box.top - 1;
   return groups.flatMap(({ name, start, end }) => {
@@ -27,18 +26,26 @@ export function rowLabels(layers, box) {
   });
 }
 
-/** A name that is too long loses its last parts, such as `/conv/Convolution`, if the rest still tells it apart. */
-function shorten(name, length, others) {
-  const parts = name.split("/");
-  while (parts.join("/").length > length && parts.length > 1) {
-    const scope = `${parts.slice(0, -1).join("/")}/`;
-    if (others.some((other) => other !== name && other.startsWith(scope))) break;
-    parts.pop();
-  }
-  const letters = [...parts.join("/")];
-  if (letters.length <= length) return letters.join("");
-  const head = Math.floor((2 * length) / 3);
-  return `${letters.slice(0, head).join("")}…${letters.slice(head + 1 - length).join("")}`;
+/** A name that is too wide loses the parts that most of the `names` have, such as `conv` or `Convolution`. */
+function shortener(names, width) {
+  const ruler = html("canvas").getContext("2d");
+  ruler.font = `${FONT_SIZE}px ${getComputedStyle(document.body).fontFamily}`;
+  const fits = (text) => ruler.measureText(text).width <= width;
+  const uses = new Map();
+  for (const part of names.flatMap((name) => name.split("/"))) uses.set(part, (uses.get(part) ?? 0) + 1);
+  return (name) => {
+    const parts = name.split("/");
+    const commonestFirst = [...parts.keys()].sort((a, b) => uses.get(parts[b]) - uses.get(parts[a]) || b - a);
+    const text = () =>
+      parts
+        .join("/")
+        .replace(/(…\/)+…/g, "…")
+        .replace(/\/…$/, "");
+    for (const index of commonestFirst.slice(0, -1)) if (!fits(text())) parts[index] = "…";
+    const letters = [...text()];
+    while (letters.length > 2 && !fits(letters.join(""))) letters.splice(0, 2, "…");
+    return letters.join("");
+  };
 }
 
 /** Runs of neighbours with one scope, as deep as fits in `room` lines, and deep enough to tell some apart. */

@@ -33,10 +33,18 @@ export function leaf(layer, label = layer.name) {
   return { name: layer.name, label, layers: [layer], children: null };
 }
 
+/** How many levels can be open at first, if the table is to have at most `lines` rows. A lone top scope always is. */
+export function openLevels(nodes, lines) {
+  const rows = (levels) => unfold(nodes, (node) => node.depth < levels).length;
+  let levels = nodes.length === 1 ? 1 : 0;
+  while (rows(levels + 1) > rows(levels) && rows(levels + 1) <= lines) levels++;
+  return levels;
+}
+
 /** The nodes that are in sight, each with its `depth`. */
 export function unfold(nodes, isOpen, depth = 0) {
   return nodes.flatMap((node) => {
-    const inside = node.children && isOpen(node) ? unfold(node.children, isOpen, depth + 1) : [];
+    const inside = node.children && isOpen({ ...node, depth }) ? unfold(node.children, isOpen, depth + 1) : [];
     return [{ ...node, depth }, ...inside];
   });
 }

@@ -13,6 +13,22 @@ export function indexAt(steps, step) {
   return low - 1;
 }
 
+/**
+ * Two solvers that take turns are recorded at different steps, and each one's layers are missing from the other's
+ * records. Returns the indices without those, or null if there are none: a gap counts only once the layer's own next record is due.
+ */
+export function ownRecords(steps, values) {
+  if (!values.includes(NOT_MEASURED)) return null;
+  const own = steps.filter((_, index) => values[index] !== NOT_MEASURED);
+  const gaps = Float64Array.from(own.slice(1), (step, index) => step - own[index]).sort();
+  const usual = gaps[gaps.length >> 1] ?? 0;
+  const kept = [...steps.keys()].filter((index) => {
+    const since = steps[index] - (own[indexAt(own, steps[index])] ?? -Infinity);
+    return since === 0 || since >= usual;
+  });
+  return kept.length < steps.length ? kept : null;
+}
+
 export class Series {
   /** `track` has the `steps`, and the `end` up to which its last value is shown. */
   constructor(layer, track, values) {

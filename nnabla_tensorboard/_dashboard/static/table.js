@@ -4,10 +4,10 @@ import { columnsOf, sorted } from "./columns.js";
 import { changeDetector, html, replace } from "./dom.js";
 import * as format from "./format.js";
 import { matching, parameterCount } from "./network.js";
-import { leaf, scopeTree, unfold } from "./scopes.js";
+import { leaf, openLevels, scopeTree, unfold } from "./scopes.js";
 import { indexAt } from "./series.js";
 
-const OPEN_UP_TO = 30; // Layers. A larger network begins folded.
+const FIRST_LINES = 45;
 
 /** A finding's step may lie between two records. */
 function moment(network, step) {
@@ -56,8 +56,8 @@ export class Table {
       : choices.search
         ? flat()
         : scopeTree(layers);
-    this.isOpen = (node) =>
-      this.opened.get(node.name) ?? (layers.length <= OPEN_UP_TO || node.layers.length === layers.length);
+    const levels = openLevels(nodes, FIRST_LINES);
+    this.isOpen = (node) => this.opened.get(node.name) ?? node.depth < levels;
 
     const focused = this.grid.contains(document.activeElement) && document.activeElement.dataset.key;
     this.nodes = unfold(nodes, this.isOpen);
