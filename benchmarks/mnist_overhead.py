@@ -14,13 +14,15 @@ import os
 import statistics
 import tempfile
 import time
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 from unittest import mock
 
 import mnist_data
 import mnist_train
 import nnabla as nn
 from timing import against, duration, heading, row
+
+from nnabla_tensorboard import watch
 
 MONITORS = [name for name in vars(mnist_train) if name.startswith("Monitor")]
 
@@ -39,7 +41,13 @@ def at_default_interval(kind: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *arguments, interval=None, **options: kind(*arguments, **options)
 
 
-def train_in_turns(monitors: dict[str, Any], digits: Any, my_turn: Any, next_turn: Any, seconds: Any) -> None:
+class Variant(NamedTuple):
+    monitors: dict[str, Any]  # What stands in for the example's classes.
+    net: str = "lenet"
+    watched: bool = False
+
+
+def train_in_turns(variant: Variant, digits: Any, my_turn: Any, next_turn: Any, seconds: Any) -> None:
     feed = mnist_train.feed
 
     def wait_and_feed(*arguments: Any) -> None:
@@ -54,21 +62,22 @@ def train_in_turns(monitors: dict[str, Any], digits: Any, my_turn: Any, next_tur
     nn.clear_parameters()
     with tempfile.TemporaryDirectory() as directory, contextlib.ExitStack() as patches:
         patches.enter_context(mock.patch.multiple("sys", stdout=io.StringIO(), stderr=io.StringIO()))
-        patches.enter_context(mock.patch.multiple(mnist_train, feed=wait_and_feed, **monitors))
+        patches.enter_context(mock.patch.multiple(mnist_train, feed=wait_and_feed, **variant.monitors))
         my_turn.acquire()
         seconds.value = -time.perf_counter()
-        mnist_train.train(mnist_train.parse_args(["--monitor-path", directory]), *digits)
+        with watch() if variant.watched else contextlib.nullcontext():
+            mnist_train.train(mnist_train.parse_args(["--monitor-path", directory, "--net", variant.net]), *digits)
         seconds.value += time.perf_counter()
     next_turn.release()
 
 
-def in_lockstep(variants: list[dict[str, Any]], digits: Any) -> list[float]:
+def in_lockstep(variants: list[Variant], digits: Any) -> list[float]:
     context = multiprocessing.get_context("fork")
     turns = [context.Semaphore(int(number == 0)) for number in range(len(variants))]
     clocks = [context.RawValue("d") for _ in variants]
     processes = [
-        context.Process(target=train_in_turns, args=(monitors, digits, mine, following, clock))
-        for monitors, mine, following, clock in zip(variants, turns, turns[1:] + turns[:1], clocks)
+        context.Process(target=train_in_turns, args=(variant, digits, mine, following, clock))
+        for variant, mine, following, clock in zip(variants, turns, turns[1:] + turns[:1], clocks)
     ]
     for process in processes:
         process.start()
@@ -77,8 +86,7 @@ def in_lockstep(variants: list[dict[str, Any]], digits: Any) -> list[float]:
     return [clock.value for clock in clocks]
 
 
-def compare(name: str, monitors: dict[str, Any], digits: Any, rounds: int, target: float | None) -> None:
-    pair = [monitors, dict.fromkeys(MONITORS, Absent())]
+def compare(name: str, pair: list[Variant], digits: Any, rounds: int, target: float | None) -> None:
     orders = [1, -1] * (rounds // 2)  # Each goes first equally often.
     seconds = [in_lockstep(pair[::order], digits)[::order] for order in orders]
     slower = [watched / bare - 1 for watched, bare in seconds]
@@ -93,5 +101,6 @@ def main() -> None:
     checking = {**every, "MonitorActivations": functools.partial(every["MonitorActivations"], check_finite=True)}
     digits = mnist_data.bundled()
     heading("The MNIST example", "1,000 iterations of LeNet", "Time", "With none", "Slower by", "Rounds", "Target")
-    compare("every monitor", every, digits, 6, 0.02)
-    compare("and `check_finite`", checking, digits, 2, None)
+    bare = Variant(dict.fromkeys(MONITORS, Absent()))
+    compare("every monitor", [Variant(every), bare], digits, 6, 0.02)
+    compare("and `check_finite`", [Variant(checking), bare], digits, 2, None)
