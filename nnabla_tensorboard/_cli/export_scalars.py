@@ -22,7 +22,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
         description="Print every point of every run under DIR, with the columns run, tag, step, value and wall_time.",
         epilog=f"example: {PROGRAM} export tmp.monitor --tag '*loss*' > losses.csv",
     )
-    parser.add_argument("directory", metavar="DIR", help="a log directory, or one that holds many")
+    parser.add_argument("directory", metavar="DIR", help="a log directory or URL, or one that holds many")
     parser.add_argument("--tag", metavar="GLOB", action="append", help="these tags only; it may be repeated")
     parser.add_argument("--replaced", action="store_true", help="the points that a later run has replaced instead")
     return parser

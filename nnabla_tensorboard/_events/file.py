@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import math
 import os
 import sys
+import threading
 import time
 
 from tensorboard.compat.proto.event_pb2 import Event
 
-from .._support.process import fork_safe_lock
+from .._support.process import after_fork, fork_safe_lock
 from .names import new_name
 from .records import frame
 
@@ -21,6 +23,7 @@ MAX_OPEN_FILES = 32
 _descriptors: dict[str, int] = {}
 APPEND = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
 WRITER = "nnabla_tensorboard"  # In the first record of a file of format version 2 or later.
+_BURST_SECONDS = 25e-6  # Too short for this thread to delete a directory in.
 
 
 class EventFile:
@@ -32,15 +35,22 @@ class EventFile:
         self.path: str | None = None
         self.begun: set[str] = set()  # Every path that it has had.
         self._inode = 0
+        self._burst_ends = 0.0
 
     def append(self, record: bytes) -> None:
-        path = self.path
-        # Writes to a deleted file succeed and go nowhere, so look before each one.
-        if path is None or not os.access(path, os.F_OK):
+        path, now = self.path, time.perf_counter()
+        # Writes to a deleted file succeed and go nowhere, so look first. Within a burst, the run's look around, each
+        # millisecond, is enough.
+        if path is None or (now > self._burst_ends and not os.access(path, os.F_OK)):
             return self._begin(record)
+        self._burst_ends = now + _BURST_SECONDS
         try:
-            append_whole(_descriptors.get(path) or _open(path, APPEND), record)
+            descriptor = _descriptors.get(path) or _open(path, APPEND)
+            if (written := os.write(descriptor, record)) < len(record):
+                _finish(descriptor, record, written)
         except OSError:
+            if path not in _descriptors:  # Some mounted buckets never open a file a second time.
+                return self._begin(record)
             self.end()  # A live TensorBoard may have read the torn bytes already, so the file is never used again.
             raise
 
@@ -77,25 +87,73 @@ class EventFile:
         self.begun.add(path)
 
 
+class Closer:
+    """Closes the files a while after they were opened, because a mounted bucket or drive uploads a file only then.
+
+    It is a timer, so that the last events before a pause are handed over too. The next record opens its file again.
+    """
+
+    def __init__(self) -> None:
+        self._seconds = math.inf  # No thread, until a writer asks.
+        self._timer: threading.Timer | None = None
+
+    def shorten_to(self, seconds: float) -> None:
+        with lock:
+            if seconds < self._seconds:
+                self._seconds = max(0.1, seconds)
+                if self._timer:
+                    self._timer.cancel()
+                    self.forget()
+                if _descriptors:
+                    self.start()
+
+    def start(self) -> None:
+        if self._timer is None and self._seconds < threading.TIMEOUT_MAX:
+            self._timer = threading.Timer(self._seconds, self._close_all)
+            self._timer.daemon = True
+            with contextlib.suppress(RuntimeError):  # The process may have no thread to spare.
+                self._timer.start()
+
+    def forget(self) -> None:
+        self._timer = None
+
+    def _close_all(self) -> None:
+        with lock:
+            descriptors = list(_descriptors.values())
+            _descriptors.clear()
+            self.forget()
+        for descriptor in descriptors:  # Without the lock: this is where a mount takes its time.
+            with contextlib.suppress(OSError):
+                os.close(descriptor)
+
+
+closer = Closer()
+after_fork(closer.forget)
+
+
 def append_whole(descriptor: int, data: bytes) -> None:
     """Write all of `data`, or raise with none of it left in the file."""
-    written = os.write(descriptor, data)
-    if written < len(data):
-        try:
-            # A short write has no errno. Asking for the rest either finishes it or tells the cause.
-            written += os.write(descriptor, data[written:])
-            if written < len(data):
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        except OSError:
-            with contextlib.suppress(OSError):
-                os.ftruncate(descriptor, os.fstat(descriptor).st_size - written)
-            raise
+    if (written := os.write(descriptor, data)) < len(data):
+        _finish(descriptor, data, written)
+
+
+def _finish(descriptor: int, data: bytes, written: int) -> None:
+    """A short write has no errno. Asking for the rest either finishes it or tells the cause."""
+    try:
+        written += os.write(descriptor, data[written:])
+        if written < len(data):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.ftruncate(descriptor, os.fstat(descriptor).st_size - written)
+        raise
 
 
 def _open(path: str, flags: int) -> int:
     if len(_descriptors) >= MAX_OPEN_FILES:
         _close(next(iter(_descriptors)))
     descriptor = _descriptors[path] = os.open(path, flags, 0o666)
+    closer.start()
     return descriptor
 
 

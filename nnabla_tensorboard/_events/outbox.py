@@ -46,6 +46,7 @@ class Outbox:
 
     def flush(self) -> None:
         self._drain()
+        self.file.release()  # A mounted bucket uploads a file when it is closed.
         if self._held:
             raise OSError(
                 self._error.errno,
@@ -108,7 +109,7 @@ def report_loss(count: int, directory: str) -> None:
 
 
 @at_exit
-def _last_try() -> None:
+def close_backlogs() -> None:
     with lock:
         losses = [(outbox.close(), outbox.file.directory) for outbox in list(_with_backlog)]
     if losses:

@@ -12,6 +12,8 @@ import numpy as np
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from .._events.records import event_files
+from .._remote.reading import StoredRuns
+from .._remote.urls import as_url
 from .._summaries import finding, setup_record
 from .._support.notices import logger
 from . import kinds
@@ -44,7 +46,7 @@ class RunLog:
     Each method that takes a tag raises KeyError if the run has no such tag, and ValueError if it is of another kind.
 
     Attributes:
-        path: The run's directory.
+        path: The run's directory, or its URL.
     """
 
     def __init__(self, path: str, replaced: bool = False, complain: Complain = logger.warning) -> None:
@@ -52,6 +54,7 @@ class RunLog:
         self._directory = os.path.abspath(path)  # The program may change its own.
         self._replaced = replaced
         self._index = Index(event_files(self._directory), complain)
+        self._copies: StoredRuns | None = None  # Of a URL's files, which last as long as they are held.
 
     def __repr__(self) -> str:
         return f"<RunLog of {self.path!r}, with {len(self.tags)} tags>"
@@ -143,17 +146,23 @@ def read_run(path: str | os.PathLike[str], *, replaced: bool = False) -> RunLog:
     tensorboardX's and TensorFlow's files are read too. A torn or foreign file gets a warning, and the rest is read.
 
     Args:
-        path: The directory that holds the event files.
+        path: The directory that holds the event files, or a URL such as `s3://bucket/run`, whose event files are
+            downloaded to a temporary folder.
         replaced: Give the points that a resume or another script has replaced, in place of the present ones.
 
     Raises:
         FileNotFoundError: There is no such directory, or it holds no event file.
+        OSError: The URL's store is down, or refuses.
+        ImportError: The URL needs a package that is not installed.
     """
+    if url := as_url(path):
+        stored = StoredRuns(url)
+        if "." not in stored.names:
+            raise _no_events(stored.url, stored.names)
+        return _fetch(stored, ".", replaced)
     path = os.fspath(path)
     if not event_files(path):
-        runs = run_directories(path)
-        hint = f"It has the runs {', '.join(list(runs)[:10])}: use read_runs." if runs else NOTHING_LOGGED
-        raise FileNotFoundError(f"{path} holds no event file. {hint}")
+        raise _no_events(path, list(run_directories(path)))
     return RunLog(path, replaced)
 
 
@@ -163,10 +172,24 @@ def read_runs(path: str | os.PathLike[str], *, replaced: bool = False) -> dict[s
     Raises:
         FileNotFoundError: There is no such directory.
     """
+    if url := as_url(path):
+        stored = StoredRuns(url)
+        return {name: _fetch(stored, name, replaced) for name in stored.names}
     return {name: RunLog(directory, replaced) for name, directory in run_directories(os.fspath(path)).items()}
 
 
 NOTHING_LOGGED = "If it has a stock monitor's text files, run `nnabla-tensorboard convert` on it first."
+
+
+def _no_events(path: str, runs: list[str]) -> FileNotFoundError:
+    hint = f"It has the runs {', '.join(runs[:10])}: use read_runs." if runs else NOTHING_LOGGED
+    return FileNotFoundError(f"{path} holds no event file. {hint}")
+
+
+def _fetch(stored: StoredRuns, name: str, replaced: bool) -> RunLog:
+    run = RunLog(stored.fetch(name), replaced)
+    run.path, run._copies = stored.url if name == "." else f"{stored.url}/{name}", stored
+    return run
 
 
 def run_directories(top: str) -> dict[str, str]:

@@ -8,6 +8,7 @@ import time
 from functools import cached_property
 from pathlib import Path
 
+from .._remote.directories import shown
 from .._support.notices import Notices
 
 FOLDER = "replaced"
@@ -30,8 +31,8 @@ class ReplacedFolder:
         """Only an attempt's first call is heard."""
         self._notices.warn_once(
             self,
-            f"This run replaces {what}. Nothing is deleted: `nnabla-tensorboard export --replaced {self._directory}` "
-            f"lists replaced points, and replaced files go to the folder `{FOLDER}` there.",
+            f"This run replaces {what}. Nothing is deleted: `nnabla-tensorboard export --replaced "
+            f"{shown(self._directory)}` lists replaced points, and replaced files go to the folder `{FOLDER}` there.",
         )
 
     @cached_property

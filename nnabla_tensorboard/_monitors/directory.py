@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 
 from nnabla import monitor as stock
 
+from .._remote.directories import RemoteDirectory, shown
+from .._remote.urls import as_url
 from .._support.paths import inside
 from .._writer.listeners import listeners_of
 from .._writer.summary_writer import SummaryWriter
@@ -26,12 +28,17 @@ class MonitorDirectory:
     ) -> None:
         self.rank = _rank(rank)
         self.files = files
+        # The writer gets a hold of its own, by the local path, before this one is let go.
+        remote = RemoteDirectory.at(save_path)
+        if remote and as_url(save_path):
+            save_path = remote.hand_out()
         self._given = inside(save_path, f"rank{self.rank}") if self.rank else save_path
         self._absolute = os.path.abspath(self._given)
         os.makedirs(save_path, exist_ok=True)
         self.writer: SummaryWriter = _LazyWriter(self._given, purge_step=purge_step)
         self.output = self.writer._output
         self.real_path: str = self.output.directory or self._absolute
+        del remote
         first = MonitorDirectory.first
         if first is None or first.real_path == self.real_path:
             MonitorDirectory.first = self
@@ -52,6 +59,11 @@ class MonitorDirectory:
     def path(self) -> str | os.PathLike[str]:
         """As the script gave it, for as long as that leads here: a script may change its directory."""
         return self._given if os.path.abspath(self._given) == self._absolute else self._absolute
+
+    @property
+    def name(self) -> str:
+        """For messages: the path, or the URL that it stands in for."""
+        return shown(self.path)
 
     def make_directory(self, path: str | os.PathLike[str]) -> None:
         try:

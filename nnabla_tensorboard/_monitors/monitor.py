@@ -10,6 +10,7 @@ from typing import Any, Mapping, TypeVar
 from nnabla import monitor as stock
 
 from .._nnabla.arrays import read
+from .._nnabla.stock_monitors import on_stock_monitor
 from .._summaries.hparams import Settings
 from .._writer.listeners import listeners_of
 from .._writer.summary_writer import SummaryWriter
@@ -25,7 +26,8 @@ class Monitor(stock.Monitor):
     """A directory of text files, PNG files and TensorBoard events. It need not be closed.
 
     Args:
-        save_path: The directory. It is made if it is missing.
+        save_path: The directory. It is made if it is missing. For a URL such as `s3://bucket/run`, the attribute
+            `save_path` is a local folder that is mirrored there: save checkpoints in it, and load them from it.
         purge_step: Replace every tag of an earlier run from this step on, even those that this run does not log.
             A resume does not need it.
         rank: This process's MPI rank; by default, the environment's. Others than 0 write under `rank<N>/`.
@@ -74,11 +76,11 @@ class Monitor(stock.Monitor):
         record_setup(self._nnabla_tensorboard, config)
 
     def flush(self) -> None:
-        """Raise OSError if the disk has refused events and still does."""
+        """Hand everything over to a URL's store or a mounted bucket. Raise OSError if the disk refuses events."""
         self._nnabla_tensorboard.writer.flush()
 
     def close(self) -> None:
-        """Log each series' unfinished interval, end a SlackReport, and release the event file."""
+        """Log each series' unfinished interval, end a SlackReport, release the event file, and upload the rest."""
         finish_intervals(self._nnabla_tensorboard)
         for listener in listeners_of(self._nnabla_tensorboard.output.directory):
             listener.on_close(self)
@@ -89,3 +91,13 @@ class Monitor(stock.Monitor):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+@on_stock_monitor
+def _warn_of_stock_monitor(kind: str, name: str, monitor: Any) -> None:
+    if isinstance(monitor, Monitor):
+        MonitorDirectory.of(monitor).output.notices.warn_once(
+            "stock",
+            f"{name!r} is NNabla's own {kind}, so it writes no events. Import it from nnabla_tensorboard in that "
+            "module too, or start the script with `nnabla-tensorboard run`.",
+        )

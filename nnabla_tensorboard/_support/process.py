@@ -6,6 +6,7 @@ import atexit
 import os
 import sys
 import threading
+import weakref
 from typing import Callable, TypeVar
 
 Hook = TypeVar("Hook", bound=Callable[[], None])
@@ -35,6 +36,10 @@ def at_exit(hook: Hook) -> Hook:
     """Run `hook` at exit, before those of the layers below. It may run more than once."""
     _exit_hooks.append(hook)
     return hook
+
+
+# This registers weakref's own exit hook first, so that it runs after ours: it closes the connections to object stores.
+weakref.finalize(sys, int)
 
 
 @atexit.register

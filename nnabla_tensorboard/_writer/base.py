@@ -15,8 +15,12 @@ import nnabla as nn
 import numpy as np
 from tensorboard.compat.proto.summary_pb2 import Summary
 
+from .._events.file import closer
+from .._events.mounts import is_on_remote_mount
 from .._events.outbox import report_loss
 from .._nnabla.arrays import read_number
+from .._remote.directories import RemoteDirectory
+from .._remote.urls import as_url
 from .._support.notices import Notices
 from .._support.paths import inside
 from .output import Output
@@ -30,6 +34,7 @@ Time = Optional[float]
 # Per thread, so that one thread's `use_metadata` does not stamp another's events.
 _defaults: ContextVar[dict[int, tuple[Any, Any]]] = ContextVar("use_metadata")
 _notices = Notices()
+_FLUSH_SECS = 120
 
 
 class WriterBase:
@@ -41,7 +46,7 @@ class WriterBase:
         comment: str = "",
         purge_step: int | None = None,
         max_queue: int = 10,
-        flush_secs: float = 120,
+        flush_secs: float = _FLUSH_SECS,
         filename_suffix: str = "",
         write_to_disk: bool = True,
         log_dir: str | os.PathLike[str] | None = None,
@@ -49,17 +54,21 @@ class WriterBase:
         """Make the directory. The event file begins at the first event.
 
         Args:
-            logdir: The directory. By default, `runs/<date>_<host><comment>`.
+            logdir: The directory, or a URL such as `s3://bucket/run`. By default, `runs/<date>_<host><comment>`.
             comment: The end of the default directory's name.
             purge_step: Replace every tag of an earlier run from this step on, even those that this run does not log.
                 A resume does not need it.
-            max_queue, flush_secs: Accepted, as by tensorboardX. An event is in the file when its call returns.
+            max_queue: Accepted, as by tensorboardX. An event is in the file when its call returns.
+            flush_secs: The longest that an event waits for a mounted bucket or drive, which uploads a file when it
+                is closed. A URL gets its events every 20 seconds, or this often if that is sooner.
             filename_suffix: The end of the event file's name.
             write_to_disk: With False, calls are checked and nothing is written.
             log_dir: Another name for `logdir`.
 
         Raises:
-            OSError: The directory cannot be made.
+            OSError: The directory cannot be made. A store that is down or refuses gets a warning instead.
+            ImportError: The URL needs a package that is not installed.
+            ValueError: The URL's scheme is unknown.
         """
         if set(filename_suffix) & {"/", os.sep, "\0"}:
             raise ValueError(f"Got filename_suffix={filename_suffix!r}; expected part of a file name, with no slash")
@@ -68,9 +77,18 @@ class WriterBase:
         self._exports: dict[str, Export] = {}
         self._charts: Mapping[str, Mapping[str, Sequence[Any]]] = {}
         self._scoped = False
+        self._remote = RemoteDirectory.at(self.logdir) if write_to_disk else None
+        self._local = self._remote.path if self._remote else self.logdir
+        if self._remote and as_url(self.logdir):
+            self.logdir = self._remote.name
         if write_to_disk:
             self._make_directory()
-        self._output = Output(self.logdir if write_to_disk else None, filename_suffix, purge_step)
+        self._output = Output(self._local if write_to_disk else None, filename_suffix, purge_step)
+        if self._output.directory and isinstance(flush_secs, (int, float)):
+            if self._remote:
+                self._remote.send_every(flush_secs)
+            elif flush_secs != _FLUSH_SECS or is_on_remote_mount(self._output.directory):
+                closer.shorten_to(flush_secs)
 
     @cached_property  # Which a subclass may assign to.
     def log_dir(self) -> str:
@@ -92,12 +110,22 @@ class WriterBase:
             _defaults.reset(token)
 
     def flush(self) -> None:
-        """Raise OSError if the disk has refused events and still does. Otherwise there is nothing to do."""
+        """Hand the events over to a URL's store, with a bounded wait, or to a mounted bucket or drive.
+
+        On a local disk they are in the file already.
+
+        Raises:
+            OSError: The disk has refused events and still does. A store's refusal is only a warning.
+        """
         self._output.flush()
+        if self._remote:
+            self._remote.flush()
 
     def close(self) -> None:
-        """Release the files, and warn of events that could not be written. Logging afterwards still works."""
+        """Release the files, upload them if this is a URL, and warn of lost events. Logging afterwards still works."""
         report_loss(self._output.close(), self.logdir)
+        if self._remote:
+            self._remote.close()
 
     def __enter__(self: Writer) -> Writer:
         return self
@@ -106,7 +134,7 @@ class WriterBase:
         self.close()
 
     def _make_directory(self) -> None:
-        os.makedirs(self.logdir, exist_ok=True)
+        os.makedirs(self._local, exist_ok=True)
 
     def _write_hparams(
         self, values: Mapping[str, Any], metrics: Mapping[str, float], name: str | None, step: Step

@@ -1,0 +1,21 @@
+"""Lets an unedited script be given a URL, although it joins that with file names and saves checkpoints there."""
+
+from __future__ import annotations
+
+import re
+
+from .directories import RemoteDirectory
+from .urls import as_url
+
+# Other options may name data, which NNabla can read from a store by itself.
+_OUTPUT_OPTION = re.compile(r"--(monitor|log|model[-_]save|save|out|output|checkpoint)[-_]?(path|dir)")
+
+
+def with_spools(arguments: list[str]) -> list[str]:
+    """The arguments, with the local folder in place of each URL that is given as a place for output."""
+    results = []
+    for before, argument in zip(["", *arguments], arguments):
+        option, equals, value = argument.partition("=") if argument.startswith("--") else (before, "", argument)
+        url = as_url(value) if _OUTPUT_OPTION.fullmatch(option) else None
+        results.append((f"{option}=" if equals else "") + RemoteDirectory(url).hand_out() if url else argument)
+    return results

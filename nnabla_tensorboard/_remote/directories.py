@@ -1,0 +1,143 @@
+"""The mirrors of this process: what writers get for a URL, and what becomes of them at a fork and at exit."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import weakref
+from pathlib import Path
+from typing import Any
+
+from .._events.outbox import close_backlogs
+from .._support.process import after_fork, at_exit, fork_safe_lock
+from .mirror import Mirror
+from .spool import Spool, existing_spools
+from .urls import as_url, without_secrets
+
+_lock = fork_safe_lock()
+_mirrors: dict[str, Mirror] = {}  # By URL.
+_directories: weakref.WeakSet[RemoteDirectory] = weakref.WeakSet()
+_paths: dict[str, str] = {}  # The local folder of each URL that this process or its parent has opened.
+_handed_out: set[str] = set()  # The URLs whose local folder the script knows, and may write to at any time.
+_inherited: list[Mirror] = []  # Kept, so that a child does not close its parent's connections.
+
+
+class RemoteDirectory:
+    """One writer's hold on a mirror. It can go to another process, whose files the parent's mirror uploads too."""
+
+    def __init__(self, url: str, below: str = "") -> None:
+        """It waits for the stored history, unless another writer has the URL open."""
+        self._url = url
+        self._is_open = True
+        with _lock:
+            is_first = not any(other._url == url and other._is_open for other in _directories)
+            mirror = _mirror_of(url)
+            _directories.add(self)
+        if is_first:
+            mirror.open()
+        else:
+            mirror.join()
+        self.path = os.path.join(_paths[url], below) if below else _paths[url]  # Local.
+        self.name = shown(self.path)
+
+    @classmethod
+    def at(cls, location: str | os.PathLike[str]) -> RemoteDirectory | None:
+        """For a URL, or for a path in a spool, such as a Monitor's `save_path`. None for any other path."""
+        if url := as_url(location):
+            return cls(url)
+        found = _find(location)
+        return cls(*found) if found else None
+
+    def hand_out(self) -> str:
+        """The local folder, which is from now on mirrored until the process ends."""
+        _handed_out.add(self._url)
+        return self.path
+
+    def send_every(self, seconds: float) -> None:
+        self._mirror().send_every(seconds)
+
+    def flush(self) -> None:
+        self._mirror().flush()
+
+    def close(self) -> None:
+        self._is_open = False
+        self._mirror().close()
+
+    def _mirror(self) -> Mirror:
+        mirror = _mirror_of(self._url)
+        mirror.join()
+        return mirror
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        with _lock:
+            _directories.add(self)
+            _paths.setdefault(self._url, self.path)
+
+
+def shown(path: str | os.PathLike[str]) -> str:
+    """For messages: the URL of a path in a spool, and any other path as it is."""
+    url, below = _find(path) or (None, "")
+    return f"{without_secrets(url)}/{below}".rstrip("/") if url else os.fspath(path)
+
+
+def _find(path: str | os.PathLike[str]) -> tuple[str, str] | None:
+    for url, top in list(_paths.items()):
+        with contextlib.suppress(ValueError):
+            return url, "/".join(Path(os.path.realpath(path)).relative_to(top).parts)
+    return None
+
+
+def _mirror_of(url: str) -> Mirror:
+    with _lock:
+        if url not in _mirrors:
+            mirror = Mirror(url, lambda mirror: _retire(url))
+            _remove_finished_spools(mirror.spool.path)
+            _mirrors[url], _paths[url] = mirror, os.fspath(mirror.spool.files)
+        return _mirrors[url]
+
+
+def _retire(url: str) -> bool:
+    """A search may go through a thousand URLs. Those whose writers are gone give their threads and disk space back."""
+    with _lock:
+        spool = _mirrors[url].spool
+        if url in _handed_out or any(each._url == url for each in _directories) or not spool.is_uploaded():
+            return False
+        spool.locks.leave()
+        spool.remove_if_done()
+        del _mirrors[url], _paths[url]
+        return True
+
+
+def _remove_finished_spools(but: Path) -> None:
+    """Those of processes that were killed with nothing left to upload, as a pool's workers are."""
+    for path in set(existing_spools()) - {but, *(Path(files).parent for files in _paths.values())}:
+        with contextlib.suppress(OSError, ValueError):
+            spool = Spool.at(path)
+            with spool.locks.turn(wait=False) as ours:
+                if ours:
+                    spool.load()
+                    spool.remove_if_done()
+
+
+@at_exit
+def _finish() -> None:
+    if not _paths:
+        return
+    close_backlogs()
+    multiprocessing = sys.modules.get("multiprocessing")
+    workers_go_on = bool(multiprocessing and any(not each.daemon for each in multiprocessing.active_children()))
+    for url, files in list(_paths.items()):
+        # A worker leaves the upload to its parent, unless that has ended.
+        if url in _mirrors or (os.path.exists(files) and not Spool.for_url(without_secrets(url)).locks.is_shared()):
+            _handed_out.add(url)
+            _mirror_of(url).finish(keep_spool=workers_go_on)
+    _paths.clear()
+    _mirrors.clear()
+
+
+@after_fork
+def _leave_threads_to_parent() -> None:
+    _inherited.extend(_mirrors.values())
+    _mirrors.clear()

@@ -1,0 +1,106 @@
+"""Locks between the processes that share a spool. The system releases them when a process is killed.
+
+They are ranges of bytes in one empty file beside the spools, which outlives them all. A forked child inherits none.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import hashlib
+import os
+import sys
+import time
+from functools import lru_cache
+from pathlib import Path
+from typing import Iterator
+
+_SEATS = 4095  # A byte for each process that uses the spool, after the byte for the turn.
+
+
+class SpoolLocks:
+    """They keep other processes out, but not other threads."""
+
+    def __init__(self, spool: Path) -> None:
+        self._file = _open(spool.parent / ".locks")
+        self._turn = int(hashlib.sha256(os.fsencode(spool.name)).hexdigest()[:10], 16) * (1 + _SEATS)
+        self._seat: int | None = None
+
+    @contextlib.contextmanager
+    def turn(self, wait: bool = True) -> Iterator[bool]:
+        """One process at a time uploads or downloads. Yields whether it is this one."""
+        while not (ours := _lock(self._file, self._turn, 1)) and wait:
+            time.sleep(0.05)
+        try:
+            yield ours
+        finally:
+            if ours:
+                _unlock(self._file, self._turn, 1)
+
+    @property
+    def joined(self) -> bool:
+        return self._seat is not None
+
+    def join(self) -> None:
+        """From now on the spool is not removed. It waits for a removal that is under way."""
+        while self._seat is None:
+            seats = range(self._turn + 1, self._turn + 1 + _SEATS)
+            self._seat = next((seat for seat in seats if _lock(self._file, seat, 1)), None)
+
+    def leave(self) -> None:
+        if self._seat is not None:
+            _unlock(self._file, self._seat, 1)
+            self._seat = None
+
+    @contextlib.contextmanager
+    def alone(self) -> Iterator[bool]:
+        """Whether no other process has joined. If so, none can until the block ends."""
+        first, end = self._turn + 1, self._turn + 1 + _SEATS
+        around = [(first, end)] if self._seat is None else [(first, self._seat), (self._seat + 1, end)]
+        ranges = [(start, stop - start) for start, stop in around if stop > start]
+        held = [each for each in ranges if _lock(self._file, *each)]
+        try:
+            yield held == ranges
+        finally:
+            for each in held:
+                _unlock(self._file, *each)
+
+    def is_shared(self) -> bool:
+        with self.alone() as alone:
+            return not alone
+
+
+@lru_cache(maxsize=None)  # Never closed: closing any descriptor of a file drops all of the process's locks on it.
+def _open(path: Path) -> int:
+    return os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+
+
+def _lock(file: int, start: int, length: int) -> bool:
+    try:
+        _change(file, start, length, True)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EAGAIN):
+            raise
+        return False
+    return True
+
+
+def _unlock(file: int, start: int, length: int) -> None:
+    _change(file, start, length, False)
+
+
+if sys.platform == "win32":
+    import msvcrt
+    import threading
+
+    _position = threading.Lock()
+
+    def _change(file: int, start: int, length: int, lock: bool) -> None:
+        with _position:
+            os.lseek(file, start, os.SEEK_SET)
+            msvcrt.locking(file, msvcrt.LK_NBLCK if lock else msvcrt.LK_UNLCK, length)
+else:
+    import fcntl
+
+    def _change(file: int, start: int, length: int, lock: bool) -> None:
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB if lock else fcntl.LOCK_UN, length, start)

@@ -1,0 +1,158 @@
+"""A job that resumes, or starts again, on a machine with an empty disk."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from server import tensorboard, wait_for
+
+from nnabla_tensorboard import Monitor, MonitorImage, MonitorSeries, SummaryWriter, read_run, read_runs
+from nnabla_tensorboard._remote import download, log_upload
+
+
+@pytest.fixture(autouse=True)
+def many_pieces(monkeypatch):
+    monkeypatch.setattr(log_upload, "PIECE_SECONDS", 0)
+
+
+def train(path, steps, value, hparams=None, close=True):
+    monitor = Monitor(path)
+    if hparams:
+        monitor.writer.add_hparams(hparams, {})
+    loss, pictures = MonitorSeries("loss", monitor, verbose=False), MonitorImage("x", monitor, 10, False, 1)
+    for step in steps:
+        loss.add(step, value)
+        pictures.add(step, np.full((1, 1, 4, 4), value / 10))
+        if step % 10 == 9:
+            monitor.flush()
+    if close:
+        monitor.close()
+    return monitor
+
+
+def curve(url):
+    steps, values, _ = read_run(url).scalars("loss")
+    return list(zip(steps.tolist(), values.tolist()))
+
+
+def line(steps, value):
+    return [(step, value) for step in steps]
+
+
+def contents(path):
+    """Less the names that hold a time."""
+    runs = [(run.hparams, run.tags, run.scalars("loss").values.tolist()) for run in read_runs(path).values()]
+    files = [each for each in sorted(Path(path).rglob("*")) if each.suffix in (".txt", ".png")]
+    return runs, [(file.name, "replaced" in str(file), file.read_bytes()) for file in files]
+
+
+@pytest.mark.parametrize(("again", "hparams"), [(range(15, 30), {"lr": 1}), (range(12), {"lr": 2})])
+def test_a_resume_and_a_rerun_end_as_they_do_in_a_directory(bucket, again, hparams):
+    for path in (bucket.url, "local"):
+        train(path, range(40), 1, {"lr": 1})
+        bucket.move_to("second")
+        train(path, again, 2, hparams)
+    expected = line(range(again[0]), 1) + line(again, 2)
+    assert curve(bucket.url) == expected and read_run(bucket.url).hparams == hparams
+    assert contents(bucket.copy()) == contents("local")
+
+    bucket.move_to("third")
+    bucket.gate.requests.clear()
+    train(bucket.url, range(again[-1] + 1, 40), 3, hparams)
+    assert not [key for _, key, _ in bucket.gate.requests if "replaced" in key]
+    assert curve(bucket.url) == expected + line(range(again[-1] + 1, 40), 3)
+
+
+def test_a_lost_machine_leaves_no_gap_in_the_text_file(bucket, monkeypatch):
+    monkeypatch.setattr(log_upload, "TEXT_GROWTH", 100)
+    running = train(bucket.url, range(30), 1, close=False)
+    assert len([name for name in bucket.sizes() if ".txt" in name]) == 3
+    snapshot = bucket.copy()
+    running.close()
+    bucket.url += "-again"
+    for path in filter(Path.is_file, snapshot.rglob("*")):
+        bucket.write(path.relative_to(snapshot).as_posix(), path.read_bytes())
+    train(bucket.url, range(30, 40), 2)
+    assert bucket.read("loss.series.txt").decode().splitlines() == [f"{step} {1 + step // 30}" for step in range(40)]
+    assert len([name for name in bucket.sizes() if ".txt" in name]) == 1
+
+
+def test_a_live_tensorboard_follows_a_run_a_resume_and_a_rerun(bucket):
+    first = train(bucket.url, range(10), 1, close=False)
+    with tensorboard(bucket.url, "python", "--reload_interval", "1") as board:
+        assert board.scalars("loss") == line(range(10), 1)
+        for step in range(10, 20):
+            first.report(step, {"loss": 1})
+        first.flush()
+        wait_for(lambda: board.scalars("loss") == line(range(20), 1), 20)
+        bucket.move_to("second")
+        train(bucket.url, range(15, 19), 2)
+        wait_for(lambda: board.scalars("loss") == line(range(15), 1) + line(range(15, 19), 2), 20)
+        assert 9 in board.images("x/0")
+        bucket.move_to("third")
+        train(bucket.url, range(5), 3)
+        wait_for(lambda: board.scalars("loss") == line(range(5), 3), 20)
+
+
+def test_the_latest_checkpoints_come_along(bucket, monkeypatch):
+    monkeypatch.setattr(download, "SPARE_BYTES", 15)
+    with Monitor(bucket.url) as monitor:
+        for name in [*(f"params_{step}.h5" for step in (5, 10, 50, 100, 500)), "best.h5"]:
+            Path(monitor.save_path, name).write_bytes(name.encode())
+            monitor.flush()
+    bucket.move_to("second")
+    with Monitor(bucket.url) as monitor:
+        assert sorted(os.listdir(monitor.save_path)) == ["best.h5", "params_100.h5", "params_50.h5", "params_500.h5"]
+        assert Path(monitor.save_path, "params_500.h5").read_bytes() == b"params_500.h5"
+        os.remove(os.path.join(monitor.save_path, "params_50.h5"))
+    assert sorted(bucket.sizes()) == ["best.h5", "params_10.h5", "params_100.h5", "params_5.h5", "params_500.h5"]
+    bucket.move_to("third")
+    monkeypatch.setattr(download, "SPARE_BYTES", 0)
+    monkeypatch.setenv("NNABLA_TENSORBOARD_FETCH", "*_5.h5")
+    assert sorted(os.listdir(Monitor(bucket.url).save_path))[1:] == ["params_100.h5", "params_5.h5", "params_500.h5"]
+
+
+def test_a_store_that_is_down_at_the_start_keeps_its_history(bucket, warned):
+    train(bucket.url, range(20), 1)
+    before = bucket.sizes()
+    bucket.move_to("second")
+    bucket.gate.stop()
+    monitor = train(bucket.url, range(10, 30), 2, close=False)
+    bucket.gate.start()
+    monitor.close()
+    assert before.items() < bucket.sizes().items() and curve(bucket.url) == line(range(20), 1)
+    (_, side) = read_runs(bucket.url)
+    assert curve(f"{bucket.url}/{side}") == line(range(10, 30), 2)
+    down, aside = warned()
+    assert "without the stored logs" in down and f"{bucket.url}/{side}" in aside
+
+
+def test_a_log_that_another_job_has_added_to_is_not_overwritten(bucket, warned):
+    train(bucket.url, range(20), 1)
+    bucket.move_to("second")
+    monitor = Monitor(bucket.url)
+    bucket.write("loss.series.txt", longer := bucket.read("loss.series.txt") + b"20 1\n")
+    monitor.report(20, {"loss": 2})
+    monitor.close()
+    assert bucket.read("loss.series.txt") == longer and "unmerged" in warned()[0]
+
+
+def test_provisional_hparams_leave_the_store_too(bucket):
+    train(bucket.url, range(10), 1, {"lr": 1})
+    bucket.move_to("second")
+    with SummaryWriter(bucket.url) as writer:
+        writer.add_hparams({"lr": 2}, {})
+        writer.flush()
+        assert "hparams-2" in read_runs(bucket.url)
+        for step in range(3):
+            writer.add_scalar("loss", 2, step)
+    assert "hparams-2" not in read_runs(bucket.url) and read_run(bucket.url).hparams == {"lr": 2}
+
+
+def test_a_stored_name_cannot_lead_out_of_the_spool(bucket, tmp_path):
+    store = tmp_path / "store"
+    store.mkdir()
+    (store / "..\\outside.txt").write_text("x")
+    (store / "inside.txt").write_text("x")
+    assert os.listdir(Monitor(f"file://{store}").save_path) == ["inside.txt"]
