@@ -9,8 +9,8 @@ import nnabla.parametric_functions as PF
 import nnabla.solvers as S
 import numpy as np
 import pytest
+from faulty_trainings import Classifier, cross_entropy, layer, two_layers
 from nnabla.ext_utils import get_extension_context
-from trainings import Classifier, cross_entropy, layer, two_layers
 
 from nnabla_tensorboard import Monitor, MonitorSeries, read_run, watch
 from nnabla_tensorboard._nnabla import devices

@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 import pytest
+from faulty_trainings import Classifier, layer
 from support import ROOT, python, text
-from trainings import Classifier, layer
 
 from nnabla_tensorboard import Monitor, SlackReport, SummaryWriter, read_run, watch
 from nnabla_tensorboard._cli.main import main
