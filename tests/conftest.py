@@ -12,15 +12,18 @@ import pytest
 from server import serving
 from support import ROOT, python
 
+from nnabla_tensorboard._nnabla import follower
+
 
 @pytest.fixture(autouse=True)
 def clean_state(tmp_path, monkeypatch):
-    """Each test runs in its own directory, with no parameters, as rank 0, and with no way to a real Slack."""
+    """Each test runs in its own directory, with no earlier training, as rank 0, and with no way to a real Slack."""
     monkeypatch.chdir(tmp_path)
     for name in ("SLACK_WEBHOOK_URL", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     nn.clear_parameters()
+    follower.state.__init__()
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import types
 from importlib.machinery import SourceFileLoader
 from typing import Any, Callable
 
-from .console import PROGRAM, fail
+from .console import PROGRAM, errors_as_one_line, fail
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
@@ -41,6 +41,7 @@ def main(options: argparse.Namespace) -> None:
     name, *arguments = options.script[options.script[0] == "--" :]
     load = _load_module if options.module else _find_program(name)
 
+    from .._remote.arguments import with_spools
     from . import script_records
     from .takeover import Takeover
 
@@ -48,7 +49,8 @@ def main(options: argparse.Namespace) -> None:
     # Not runpy, which takes its module away again while the script's threads and exit hooks still need it.
     script = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(script).update(__builtins__=builtins)
-    sys.argv = [name, *arguments]
+    with errors_as_one_line():
+        sys.argv = [name, *with_spools(arguments)]
     try:
         code = load(name, script)
         script_records.install()

@@ -18,7 +18,7 @@ from .._monitors import setup
 from .._monitors.directory import MonitorDirectory
 from .._monitors.schedule import TimeSchedule
 from .._support.notices import Notices
-from .._support.process import after_fork, at_exit
+from .._support.process import Exit, after_fork, at_exit
 from .._writer.listeners import Listener, subscribe
 from .._writer.run_setup import Launch
 from .samples import SampleFiles
@@ -35,7 +35,7 @@ def install() -> None:
     """Call it just before the script starts, once `sys.argv` and `__main__` are the script's."""
     setup.script_launch = _ScriptLaunch()
     subscribe(_MonitorFinder())
-    at_exit(_finish)
+    at_exit(Exit.SCRIPT)(_finish)
 
 
 class _ScriptLaunch(Launch):

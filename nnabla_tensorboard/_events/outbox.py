@@ -7,7 +7,7 @@ import time
 from collections import deque
 
 from .._support.notices import Notices, logger
-from .._support.process import after_fork, at_exit
+from .._support.process import Exit, after_fork, at_exit
 from .file import EventFile, lock
 
 MAX_HELD_BYTES = 64 * 2**20  # For the whole process. Later events are counted as lost.
@@ -108,8 +108,8 @@ def report_loss(count: int, directory: str) -> None:
         logger.warning(f"{count} events could not be written to {directory} and are lost.")
 
 
-@at_exit
-def close_backlogs() -> None:
+@at_exit(Exit.BACKLOG)
+def _close_backlogs() -> None:
     with lock:
         losses = [(outbox.close(), outbox.file.directory) for outbox in list(_with_backlog)]
     if losses:

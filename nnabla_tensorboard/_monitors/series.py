@@ -15,7 +15,7 @@ from .._history.monitors import SERIES_FAMILY
 from .._history.text_files import SERIES, SeriesFile
 from .._nnabla.arrays import NoValueError, read
 from .._support.notices import Notices
-from .._support.process import after_fork, at_exit
+from .._support.process import Exit, after_fork, at_exit
 from .._writer.listeners import listeners_of, subscriptions
 from .directory import MonitorDirectory
 from .stock_support import UNATTACHED, TextLog, add_without_file, as_tag, skip, step_or_none
@@ -141,7 +141,7 @@ def _finish_interval(key: tuple[str, str]) -> None:
         log.write_scalar("", float(np.mean(series.buf)), log.owner.count.last)
 
 
-@at_exit
+@at_exit(Exit.SERIES)
 def finish_intervals(directory: MonitorDirectory | None = None) -> None:
     """Give TensorBoard the mean of each unfinished interval. The text files stay as stock leaves them."""
     with lock:

@@ -9,8 +9,7 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-from .._events.outbox import close_backlogs
-from .._support.process import after_fork, at_exit, fork_safe_lock
+from .._support.process import Exit, after_fork, at_exit, fork_safe_lock
 from .mirror import Mirror
 from .spool import Spool, existing_spools
 from .urls import as_url, without_secrets
@@ -121,11 +120,10 @@ def _remove_finished_spools(but: Path) -> None:
                     spool.remove_if_done()
 
 
-@at_exit
+@at_exit(Exit.UPLOAD)
 def _finish() -> None:
     if not _paths:
         return
-    close_backlogs()
     multiprocessing = sys.modules.get("multiprocessing")
     workers_go_on = bool(multiprocessing and any(not each.daemon for each in multiprocessing.active_children()))
     for url, files in list(_paths.items()):

@@ -8,7 +8,7 @@ import time
 from functools import lru_cache
 from typing import Any, Callable, NamedTuple
 
-from .._support.process import after_fork, at_exit
+from .._support.process import Exit, after_fork, at_exit
 from .webhook import Webhook
 
 WAIT_SECONDS = 4.0
@@ -59,7 +59,7 @@ def _install_hooks() -> None:
     sys.excepthook, threading.excepthook = in_main, in_thread
 
 
-@at_exit
+@at_exit(Exit.SLACK)
 def _end_all() -> None:
     # A multiprocessing worker calls no excepthook, and a script may have replaced ours.
     error = sys.exc_info()[1] or (None if _is_interactive() else getattr(sys, "last_value", None))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
+import enum
 import os
 import sys
 import threading
@@ -11,7 +13,20 @@ from typing import Callable, TypeVar
 
 Hook = TypeVar("Hook", bound=Callable[[], None])
 
-_exit_hooks: list[Callable[[], None]] = []
+
+class Exit(enum.Enum):
+    """What is done when the process ends, in this order. Each stage may give the later ones more to do."""
+
+    SCRIPT = enum.auto()  # `run` logs the script's last samples.
+    SERIES = enum.auto()  # Each series logs its unfinished interval.
+    WATCH = enum.auto()  # The last records and findings, and the line that sums up.
+    SLACK = enum.auto()  # The last message, with a bounded wait.
+    HISTORY = enum.auto()  # A last look at what other processes have written to the directory.
+    BACKLOG = enum.auto()  # A last try at the events that the disk has refused.
+    UPLOAD = enum.auto()  # All files are final now, and go to their object store.
+
+
+_exit_hooks: dict[Exit, Callable[[], None]] = {}
 
 
 def fork_safe_lock() -> threading.RLock:
@@ -32,10 +47,14 @@ def after_fork(hook: Hook) -> Hook:
     return hook
 
 
-def at_exit(hook: Hook) -> Hook:
-    """Run `hook` at exit, before those of the layers below. It may run more than once."""
-    _exit_hooks.append(hook)
-    return hook
+def at_exit(stage: Exit) -> Callable[[Hook], Hook]:
+    """A decorator for the function that does a stage's work. It may be called more than once."""
+
+    def register(hook: Hook) -> Hook:
+        _exit_hooks[stage] = hook
+        return hook
+
+    return register
 
 
 # This registers weakref's own exit hook first, so that it runs after ours: it closes the connections to object stores.
@@ -44,8 +63,10 @@ weakref.finalize(sys, int)
 
 @atexit.register
 def _run_exit_hooks() -> None:
-    for hook in reversed(_exit_hooks):
-        hook()
+    with contextlib.ExitStack() as stages:  # It goes on after one that fails, and calls the last that it got first.
+        for stage in reversed(Exit):
+            if stage in _exit_hooks:
+                stages.callback(_exit_hooks[stage])
 
 
 @after_fork

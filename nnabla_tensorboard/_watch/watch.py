@@ -13,7 +13,7 @@ from .._nnabla import follower
 from .._nnabla.parameters import Parameters
 from .._summaries.finding import Finding
 from .._support.notices import logger
-from .._support.process import after_fork, at_exit
+from .._support.process import Exit, after_fork, at_exit
 from .._watchers.select import Selector
 from .._writer import listeners
 from .diagnosis import Diagnosis
@@ -146,7 +146,7 @@ class _Listener(listeners.Listener):
             follower.guarded(self._training, action, *arguments)
 
 
-@at_exit
+@at_exit(Exit.WATCH)
 def _close_all() -> None:
     for each in list(_open):
         each.close()

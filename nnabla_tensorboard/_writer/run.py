@@ -19,7 +19,7 @@ from .._history.history import Handover, History
 from .._history.kinds import SCALAR, SCALAR_METADATA, kind_of, metadata_of
 from .._history.source import Source
 from .._support.notices import Notices
-from .._support.process import after_fork, at_exit
+from .._support.process import Exit, after_fork, at_exit
 from .claims import Claims
 
 _runs: weakref.WeakValueDictionary[tuple[str, str], Run] = weakref.WeakValueDictionary()
@@ -147,7 +147,7 @@ def _reopen(directory: str | None, suffix: str, claims: Claims, handover: Handov
         return run
 
 
-@at_exit
+@at_exit(Exit.HISTORY)
 def _look_a_last_time() -> None:
     with lock:
         for run in list(_runs.values()):
