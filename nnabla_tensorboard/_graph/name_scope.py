@@ -11,7 +11,14 @@ from .model import Group, split
 def name_scope(name: str) -> contextlib._GeneratorContextManager[None]:
     """Draw the functions made in this block, or in this decorated function, inside the box `name`.
 
-    It nests, and it changes no parameter's name and no result.
+    It nests, and it changes no parameter's name and no result. An `nn.context_scope` inside it hides it, so enter
+    the context first.
+
+    Args:
+        name: The box's name. Slashes make nested boxes.
+
+    Raises:
+        TypeError: `name` is no str, as when the decorator is used without its parentheses.
     """
     if not isinstance(name, str):
         raise TypeError(f"Got {type(name).__name__}; expected the scope's name, as in name_scope('encoder')")

@@ -18,6 +18,8 @@ from .scopes import choose_scopes
 
 _SEARCH_LIMIT = 256  # Boxes to visit before assuming a loop. It keeps the whole linear.
 _MIN_STEPS = 3
+# When siblings share a label, the first of these keeps it, and the others get a number.
+_SCOPE, _NAMED_VARIABLE, _NAMED_FUNCTION, _SCOPE_COPY, _UNNAMED = range(5)
 # The page keeps names in plain JavaScript objects, which have these from birth.
 _RESERVED = {
     "constructor",
@@ -50,7 +52,7 @@ class _Box:
         self.parent = parent
         self.label = label
         self.serial = serial
-        self.priority = priority  # Who keeps the label when siblings share it. Lowest first.
+        self.priority = priority
         self.children: dict[str, list[_Box]] = {}
         self.feeds: set[_Box] = set()
         self.name = ""
@@ -68,7 +70,7 @@ class _Box:
 
 class _Layout:
     def __init__(self, nodes: Sequence[Node], scopes: dict[Node, Path]) -> None:
-        self.root = _Box(None, "", 0, 0)
+        self.root = _Box(None, "", 0, _SCOPE)
         self.boxes: list[_Box] = []
         self.chains: dict[Node, list[_Box]] = {}  # From the outermost box to the node's own.
         for node in nodes:
@@ -107,10 +109,10 @@ class _Layout:
         for level, label in enumerate(scope):
             feeders = {chain[level] for chain in sources if level < len(chain) and chain[level].parent is parent}
             copies = parent.children.setdefault(label, [])
-            entered = [box for box in feeders if box.label == label and box.priority in (0, 3)]
+            entered = [box for box in feeders if box.label == label and box.priority in (_SCOPE, _SCOPE_COPY)]
             box = max(entered, key=lambda box: box.serial, default=copies[-1] if copies else None)
             if box is None or self._would_loop(box, feeders):
-                box = self._new(parent, label, 3 if copies else 0)
+                box = self._new(parent, label, _SCOPE_COPY if copies else _SCOPE)
                 copies.append(box)
             boxes.append(parent := box)
         return boxes
@@ -122,7 +124,7 @@ class _Layout:
 
     def _add(self, node: Node, boxes: list[_Box]) -> list[_Box]:
         label = node.label if node.is_function else "".join(split(node.label)[-1:])
-        priority = 4 if not label else 2 if node.is_function else 1
+        priority = _UNNAMED if not label else _NAMED_FUNCTION if node.is_function else _NAMED_VARIABLE
         label = label or (node.op if node.is_function else node.op.lower())
         chain = self.chains[node] = [*boxes, self._new(boxes[-1] if boxes else self.root, label, priority)]
         return chain
@@ -158,7 +160,6 @@ def _add_time_steps(nodes: Sequence[Node], scopes: dict[Node, Path], layout: _La
                 cell_of.setdefault(weight, scopes[node][:level])
     if not cell_of:
         return False
-    cells = set(cell_of.values())
     calls: Counter[Node] = Counter()
     steps: dict[Node, tuple[Path, int]] = {}
     for node in nodes:
@@ -175,7 +176,7 @@ def _add_time_steps(nodes: Sequence[Node], scopes: dict[Node, Path], layout: _La
                 steps[node] = max(before)
     for node, (cell, step) in steps.items():
         scopes[node] = (*cell, f"step-{step}", *scopes[node][len(cell) :])
-    return bool(cells)
+    return True
 
 
 @lru_cache(maxsize=4096)

@@ -16,21 +16,21 @@ _POOLS = {"AveragePooling", "MaxPooling", "Mean", "SumPooling"}
 _GRADIENTS = ("gradients",)
 
 
-class _Named(str):
+class _NameScopePart(str):
     """A part of a path that comes from `name_scope`."""
 
 
 def choose_scopes(nodes: Sequence[Node]) -> dict[Node, Path]:
     if not any(node.groups or node.op in (PARAMETER, "GradEndFunction") for node in nodes):
         return dict.fromkeys(nodes, ())  # Every scope starts from one of these.
-    chooser = _Chooser(nodes)
+    chooser = _ScopeChooser(nodes)
     chooser.follow_producers()
     chooser.join_consumers()
     chooser.show_activations_in_blocks()
     return {node: chooser.scope.get(node, ()) for node in nodes}
 
 
-class _Chooser:
+class _ScopeChooser:
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.functions = [node for node in nodes if node.is_function]
         self.roles = Roles(nodes)
@@ -52,7 +52,7 @@ class _Chooser:
         scopes = [self.layers[p] for p, _ in node.inputs if p in self.roles.weights and p in self.layers]
         if scopes and (layer := common(*scopes)):
             self.layers[node] = layer
-            self.scope[node] = self._part(node) + _with_groups(layer, node)
+            self.scope[node] = self._gradient_prefix(node) + _with_groups(layer, node)
 
     def follow_producers(self) -> None:
         next_layer: dict[Node, Path] = {}
@@ -79,7 +79,7 @@ class _Chooser:
         placed = [producer for producer in producers if producer in self.scope]
         if not placed:
             if node.groups:
-                self._put(node, self._part(node))
+                self._put(node, self._gradient_prefix(node))
             return
         latest = self._home(placed[0])
         block = latest
@@ -103,10 +103,10 @@ class _Chooser:
             if node in self.scope and node not in self.preparing:
                 continue
             consumers = [c for c in self.roles.consumers[node] if c in self.scope and c not in self.roles.loss]
-            consumers = [c for c in consumers if self._part(c) == self._part(node)] or consumers
+            consumers = [c for c in consumers if self._gradient_prefix(c) == self._gradient_prefix(node)] or consumers
             homes = [self._home(consumer) for consumer in consumers]
             if node not in self.scope:
-                if homes or self._part(node):
+                if homes or self._gradient_prefix(node):
                     self._put(node, (common(*homes) or homes[0]) if homes else _GRADIENTS)
             elif homes and (home := common(*homes)) and not self._ends_block(node, home):
                 self._put(node, home)
@@ -134,15 +134,15 @@ class _Chooser:
         scope = self.scope[node]
         return scope[:-1] if node in self.layers and len(scope) > 1 and scope[:-1] != _GRADIENTS else scope
 
-    def _part(self, node: Node) -> Path:
+    def _gradient_prefix(self, node: Node) -> Path:
         return _GRADIENTS if node in self.roles.gradients else ()
 
     def _put(self, node: Node, scope: Path) -> None:
         """As near to `scope` as it can be, while inside its own name_scopes and no others."""
-        own = self._part(node) + _with_groups(node.groups[-1][0], node) if node.groups else ()
+        own = self._gradient_prefix(node) + _with_groups(node.groups[-1][0], node) if node.groups else ()
         if scope[: len(own)] != own:
             scope = own
-        foreign = (k for k in range(len(own), len(scope)) if isinstance(scope[k], _Named))
+        foreign = (k for k in range(len(own), len(scope)) if isinstance(scope[k], _NameScopePart))
         self.scope[node] = scope[: next(foreign, None)]
 
 
@@ -157,6 +157,6 @@ def _with_groups(layer: Path, node: Node) -> Path:
     used = 0
     for where, name in node.groups:
         reached = max(used, len(common(where, layer)))
-        path += (*layer[used:reached], _Named(name))
+        path += (*layer[used:reached], _NameScopePart(name))
         used = reached + (layer[reached : reached + 1] == (name,) and reached >= len(where))
     return path + layer[used:]

@@ -44,6 +44,14 @@ def to_graph_def(source: Source, *, parameters: Parameters = None, network: str 
             .nntxt file, or a ProtoGraph.
         parameters: Gives live parameters their names: a dict or an nn.Module. By default, the current scope.
         network: Which of a file's or a ProtoGraph's networks. By default, the first.
+
+    Returns:
+        A GraphDef with one node for each function call, input, parameter and output.
+
+    Raises:
+        TypeError: `source` or `parameters` is of another type.
+        OSError: The file cannot be read.
+        ValueError: The file is damaged, or has no such network.
     """
     if isinstance(source, (str, os.PathLike)):
         return saved_graph_def(os.fspath(source), nnp.read_file(source), network)
