@@ -16,20 +16,21 @@ WAIT_SECONDS = 4.0
 
 class ExitReport(NamedTuple):
     webhook: Webhook
-    survived: Callable[[BaseException], None]  # An uncaught exception after which the process goes on.
-    ended: Callable[[BaseException | None], None]  # It may be called more than once.
+    on_survived_error: Callable[[BaseException], None]  # An uncaught exception after which the process goes on.
+    on_end: Callable[[BaseException | None], None]  # It may be called more than once.
 
 
 _reports: list[ExitReport] = []
 after_fork(_reports.clear)
 
 
-def follow(report: ExitReport) -> None:
+def register(report: ExitReport) -> None:
     _install_hooks()
     _reports.append(report)
 
 
-def leave(report: ExitReport) -> None:
+def unregister(report: ExitReport) -> None:
+    """It waits for the report's last messages too."""
     # A `with` block or a `finally` closes its report before anyone knows whether the exception is caught.
     if report in _reports and sys.exc_info()[1] is None:
         _reports.remove(report)
@@ -48,12 +49,12 @@ def _install_hooks() -> None:
     # Exit would be too late to hear of it: that waits for the data loader's threads, perhaps for ever.
     def in_main(kind: type[BaseException], error: BaseException, trace: Any) -> None:
         for report in tuple(_reports):
-            (report.survived if _is_interactive() else report.ended)(error)
+            (report.on_survived_error if _is_interactive() else report.on_end)(error)
         main_hook(kind, error, trace)
 
     def in_thread(details: Any) -> None:
         for report in () if isinstance(details.exc_value, SystemExit) else tuple(_reports):
-            report.survived(details.exc_value)
+            report.on_survived_error(details.exc_value)
         thread_hook(details)
 
     sys.excepthook, threading.excepthook = in_main, in_thread
@@ -64,7 +65,7 @@ def _end_all() -> None:
     # A multiprocessing worker calls no excepthook, and a script may have replaced ours.
     error = sys.exc_info()[1] or (None if _is_interactive() else getattr(sys, "last_value", None))
     for report in _reports:
-        report.ended(None if isinstance(error, SystemExit) else error)
+        report.on_end(None if isinstance(error, SystemExit) else error)
     deadline = time.monotonic() + WAIT_SECONDS
     while _reports:
         _reports.pop().webhook.wait(deadline)

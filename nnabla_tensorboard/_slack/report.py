@@ -10,6 +10,7 @@ from typing import Any, Iterable
 
 from nnabla import monitor as stock
 
+from .._monitors.arguments import check_every
 from .._monitors.directory import MonitorDirectory
 from .._monitors.schedule import TimeSchedule
 from .._monitors.series import finish_intervals
@@ -35,7 +36,9 @@ class SlackReport:
         username, channel: Passed on. Only legacy webhooks obey them.
 
     Raises:
-        ValueError: The URL is missing, is no http(s) address, or is given in another argument's place.
+        ValueError: The URL is missing, is no http(s) address, or is given in another argument's place. Or `every` is
+            not a number of 0 or more.
+        TypeError: An entry is no str.
     """
 
     _sending_pid: int | None = None  # Other ranks, copies and forked children are silent.
@@ -50,14 +53,16 @@ class SlackReport:
         username: str | None = None,
         channel: str | None = None,
     ) -> None:
-        if not every >= 0:
-            raise ValueError(f"Got every={every}; expected seconds, 0 or more")
         wanted = [entries] if isinstance(entries, str) else list(entries or ())
-        if any("://" in given for given in (monitor, *wanted, username, channel) if isinstance(given, str)):
+        if any("://" in given for given in (monitor, *wanted, every, username, channel) if isinstance(given, str)):
             raise ValueError(
                 "SlackReport got a URL in another argument's place (it is secret, so not shown). "
                 "Pass the webhook URL by name, as in SlackReport(monitor, url=...)"
             )
+        check_every("SlackReport", every)
+        for entry in wanted:
+            if not isinstance(entry, str):
+                raise TypeError(f"Got a {type(entry).__name__} among the entries; expected tags, such as 'loss'")
         self._directory = MonitorDirectory.of(monitor)
         if self._directory.rank:
             return
@@ -67,7 +72,7 @@ class SlackReport:
         options = {"username": username, "channel": channel}
         self._webhook = Webhook(url, {name: value for name, value in options.items() if value})
         self._monitor = monitor
-        self._title = f"{os.fspath(self._directory.path)} on {platform.node()}"
+        self._title = f"{self._directory.name} on {platform.node()}"
         self._progress = Progress(wanted or None)
         self._schedule = TimeSchedule(every)
         self._alarmed: set[str] = set()
@@ -76,7 +81,7 @@ class SlackReport:
         self._listener = _Forwarder(self)
         subscribe(self._listener, self._directory.output.directory)
         self._exit_report = exit_reports.ExitReport(self._webhook, self._on_exception, self._end)
-        exit_reports.follow(self._exit_report)
+        exit_reports.register(self._exit_report)
 
     def post(self, text: str) -> None:
         """Send your own words, ahead of any table that is waiting. It returns at once, and never raises.
@@ -94,7 +99,7 @@ class SlackReport:
         """
         if self._sending_pid == os.getpid():
             self._end(None)
-            exit_reports.leave(self._exit_report)
+            exit_reports.unregister(self._exit_report)
 
     def __enter__(self) -> SlackReport:
         return self

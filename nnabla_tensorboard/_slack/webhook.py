@@ -88,7 +88,9 @@ class Webhook:
             self._deliver(message)
 
     def _deliver(self, message: _Message) -> None:
+        wait = 0.0
         for attempt in range(MAX_ATTEMPTS):
+            time.sleep(wait)
             wait = FIRST_RETRY_SECONDS * 2**attempt
             try:
                 status, reason, retry_after = self._post(message)
@@ -106,7 +108,6 @@ class Webhook:
                     return
                 if retry_after.replace(".", "", 1).isdecimal():
                     wait = min(float(retry_after), MAX_RETRY_AFTER_SECONDS)
-            time.sleep(wait)
         self._warn("fault", f"a message could not be sent ({cause}). Training goes on.")
 
     def _post(self, message: _Message) -> tuple[int, str, str]:

@@ -157,6 +157,29 @@ def test_a_url_in_another_arguments_place_is_refused_and_not_shown(slack, monkey
     assert not slack.attempts
 
 
+def test_a_mistake_in_an_argument_raises_at_once(slack):
+    monitor = Monitor("log")
+    with pytest.raises(TypeError, match="MonitorSeries among the entries"):
+        SlackReport(monitor, [MonitorSeries("loss", monitor)], slack.url)
+    for every in (-1, "5", None):
+        with pytest.raises(ValueError, match=f"every={every!r}; expected seconds"):
+            SlackReport(monitor, url=slack.url, every=every)
+
+
+def test_a_run_in_an_object_store_is_named_by_its_url(slack, tmp_path):
+    code = "with Monitor('memory://bucket/run') as monitor:\n    SlackReport(monitor)"
+    python(script(code), env={"SLACK_WEBHOOK_URL": slack.url, "XDG_CACHE_HOME": str(tmp_path)})
+    assert slack.texts[0].startswith("memory://bucket/run on ")
+
+
+def test_a_message_is_given_up_with_no_wait_after_its_last_attempt(slack, warned, monkeypatch):
+    monkeypatch.setattr(exit_reports, "WAIT_SECONDS", 5)
+    slack.replies = [500] * (webhook.MAX_ATTEMPTS - 1) + [(429, 600)]
+    with SlackReport(Monitor("log"), url=slack.url) as report:
+        report.post("hello")
+    assert "could not be sent (HTTP 429)" in warned()[0] and ": ended" in slack.texts[0]
+
+
 def test_retry_after_is_obeyed(slack, warned):
     slack.replies = [(429, 1)]
     with SlackReport(Monitor("log"), url=slack.url) as report:
