@@ -1,5 +1,11 @@
 """TensorBoard for NNabla. Change `from nnabla.monitor import ...` to `from nnabla_tensorboard import ...`.
 
+    Monitor, MonitorSeries, ...   NNabla's monitors, which also write TensorBoard events
+    watch                         one line that logs a network's layers, and says what is wrong with its training
+    SummaryWriter                 tensorboardX's methods, for NNabla's values
+    SlackReport                   progress and alarms, sent to a webhook
+    read_run, read_runs           a run's numbers, back in Python
+
 Each name is imported when it is first used, because TensorBoard and `read_run` must not wait for NNabla.
 """
 
@@ -28,7 +34,7 @@ if TYPE_CHECKING:
     from ._watchers.profile import MonitorProfile
     from ._writer.summary_writer import SummaryWriter
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _MODULES = {
     "Finding": "._summaries.finding",

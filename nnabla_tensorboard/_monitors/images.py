@@ -23,6 +23,8 @@ from .._nnabla.arrays import NoValueError, read
 from .._summaries import image, pixels
 from .._support.paths import file_stem
 from .._writer.listeners import listeners_of
+from .._writer.values import Array
+from .arguments import check_name
 from .directory import MonitorDirectory
 from .schedule import MonitorSchedule
 from .stock_support import as_tag, assignable, skip, step_or_none
@@ -52,12 +54,11 @@ class MonitorImage(stock.MonitorImage):
         interval: int = 1000,
         verbose: bool = True,
         num_images: int = 16,
-        normalize_method: Callable[[np.ndarray], Any] | None = None,
+        normalize_method: Callable[[np.ndarray], Array] | None = None,
         *,
         channel_last: bool = False,
     ) -> None:
-        if not isinstance(name, str):
-            raise TypeError(f"Got name={name!r}; expected a str")
+        check_name(name)
         self.name = name
         self.verbose = verbose
         self.num_images = num_images
@@ -68,7 +69,7 @@ class MonitorImage(stock.MonitorImage):
 
     @property
     def interval(self) -> int:
-        """It may be changed while training."""
+        """The monitor is due at index 0, and when `(index + 1) % interval == 0`. It may be changed while training."""
         return self.__dict__["interval"]
 
     @interval.setter
@@ -85,7 +86,7 @@ class MonitorImage(stock.MonitorImage):
         return self._nnabla_tensorboard.make_folder()
 
     def default_normalize_method(self, x: np.ndarray) -> np.ndarray:
-        """Stretch the finite values over 0 to 1. A constant batch is black."""
+        """Stretch the finite values of the batch `x` over 0 to 1. A constant batch is black."""
         x = x if x.dtype.kind == "f" else x.astype(np.float64)
         finite = x[np.isfinite(x)]
         low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
@@ -94,7 +95,7 @@ class MonitorImage(stock.MonitorImage):
                 x, low, high = x / 2, low / 2, high / 2
             return (x - low) / (high - low or 1)
 
-    def add(self, index: int, var: Any) -> None:
+    def add(self, index: int, var: Array) -> None:
         """Log a batch, if it is due. It is not read otherwise.
 
         Args:
@@ -103,7 +104,8 @@ class MonitorImage(stock.MonitorImage):
                 or more, three are shown. One that NNabla has freed or never computed is skipped, with one warning.
 
         Raises:
-            ValueError: It has fewer than three axes.
+            TypeError: `var` is not an array.
+            ValueError: It has fewer than three axes, or `normalize_method` does not return (N, C, H, W).
         """
         log = self._nnabla_tensorboard
         if log is None:
@@ -113,10 +115,23 @@ class MonitorImage(stock.MonitorImage):
 
 
 class MonitorImageTile(MonitorImage, stock.MonitorImageTile):
-    """As MonitorImage, but the batch is one picture: the tag `<name>`, and the files `<name>/<index>.png`."""
+    """Logs the first pictures of a batch as one grid: the tag `<name>`, and the files `<name>/<index>.png`.
+
+    Args:
+        name: The tag, and the files' folder.
+        monitor: The Monitor to log to.
+        interval: It is due at index 0, and when `(index + 1) % interval == 0`.
+        verbose: Print where the file went.
+        num_images: How many pictures of the batch, at most.
+        normalize_method: Maps an (N, C, H, W) array to floats from 0 to 1, or to integers from 0 to 255. By default,
+            the batch's own range is stretched.
+        channel_last: The batch is (N, ..., H, W, C).
+    """
 
 
 class _PictureLog:
+    """An image monitor's events and PNG files."""
+
     def __init__(self, monitor: Any, name: str, tiles: bool) -> None:
         self._directory = directory = MonitorDirectory.of(monitor)
         self._output = directory.output
@@ -156,16 +171,16 @@ class _PictureLog:
             return
         if self._tiles:
             self._write(monitor, "", f"{step:06d}.png", step, stock.tile_images(batch))
-            where = f"is written to {{}}{step:06d}.png"
+            verb, files = "is", f"{step:06d}.png"
         else:
             for k, picture in enumerate(batch.transpose(0, 2, 3, 1) if monitor.num_images > 0 else ()):
                 self._write(monitor, f"/{k}", f"{step:06d}-{k:03d}.png", step, picture)
-            where = f"are written to {{}}{step:06d}-*.png"
+            verb, files = "are", f"{step:06d}-*.png"
         if self._directory.files:
-            where = where.format(os.path.join(monitor.save_dir, ""))
-            self._show_to_wrappers(monitor, step, batch)
+            where = f"{verb} written to {os.path.join(monitor.save_dir, files)}"
+            self._call_other_adds(monitor, step, batch)
         else:
-            where = f"is written to {self._directory.path}"
+            where = f"is written to {self._directory.name}"
         if monitor.verbose:
             logger.info(f"iter={step} {{{monitor.name}}} {where}.")
 
@@ -226,7 +241,7 @@ class _PictureLog:
             with contextlib.suppress(OSError):
                 path.unlink()
 
-    def _show_to_wrappers(self, monitor: MonitorImage, index: int, batch: np.ndarray) -> None:
+    def _call_other_adds(self, monitor: MonitorImage, index: int, batch: np.ndarray) -> None:
         """`nnabla.autolog` replaces the stock `add`, and a user's other base class may override it."""
         if getattr(super(MonitorImage, monitor).add, "__globals__", None) is not vars(stock):
             as_is = copy.copy(monitor)

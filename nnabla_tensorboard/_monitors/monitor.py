@@ -14,6 +14,7 @@ from .._nnabla.stock_monitors import on_stock_monitor
 from .._summaries.hparams import Settings
 from .._writer.listeners import listeners_of
 from .._writer.summary_writer import SummaryWriter
+from .._writer.values import Array
 from .directory import MonitorDirectory
 from .series import MonitorSeries, finish_intervals
 from .setup import record_setup
@@ -32,6 +33,15 @@ class Monitor(stock.Monitor):
             A resume does not need it.
         rank: This process's MPI rank; by default, the environment's. Others than 0 write under `rank<N>/`.
         files: False writes events only.
+
+    Attributes:
+        save_path: This rank's local directory.
+        writer: A SummaryWriter for the same directory, for whatever no monitor logs.
+
+    Raises:
+        OSError: The directory cannot be made.
+        ImportError: The URL needs a package that is not installed.
+        ValueError: The rank is not a whole number of 0 or more, or the URL's scheme is unknown.
     """
 
     def __init__(
@@ -53,11 +63,20 @@ class Monitor(stock.Monitor):
 
     @cached_property  # Which a subclass may assign to, for a writer of its own.
     def writer(self) -> SummaryWriter:
-        """For whatever no monitor logs. It shares the monitors' event file."""
+        """A SummaryWriter for whatever no monitor logs. It shares the monitors' event file."""
         return self._nnabla_tensorboard.writer
 
-    def report(self, index: int, values: Mapping[str, Any]) -> None:
-        """Log several values now, each as the MonitorSeries of its name would."""
+    def report(self, index: int, values: Mapping[str, Array]) -> None:
+        """Log several values now, each as a MonitorSeries of its name would: printed, in a text file and as a curve.
+
+        Args:
+            index: The iteration or epoch.
+            values: Numbers by name. A Variable, NdArray, ndarray or list counts as its mean.
+
+        Raises:
+            TypeError: A value is not made of numbers. Then none is logged.
+            ValueError: NNabla has freed a Variable, or has never computed it. Then none is logged.
+        """
         if not isinstance(values, Mapping):
             raise TypeError(f"Got {type(values).__name__}; expected a dict of names and values")
         reported = self._nnabla_tensorboard_reported
@@ -72,15 +91,26 @@ class Monitor(stock.Monitor):
 
         Args:
             config: The run's settings, which become its hparams: a mapping, an argparse.Namespace or a dataclass.
+                Nested ones get names like `solver.rate`. Tokens, keys, passwords and webhooks are masked.
+
+        Raises:
+            TypeError: `config` is of another type.
         """
         record_setup(self._nnabla_tensorboard, config)
 
     def flush(self) -> None:
-        """Hand everything over to a URL's store or a mounted bucket. Raise OSError if the disk refuses events."""
+        """Hand everything over to a URL's store or a mounted bucket. On a local disk it is in the files already.
+
+        Raises:
+            OSError: The disk has refused events and still does. A store's refusal is only a warning.
+        """
         self._nnabla_tensorboard.writer.flush()
 
     def close(self) -> None:
-        """Log each series' unfinished interval, end a SlackReport, release the event file, and upload the rest."""
+        """Log each series' unfinished interval, end a SlackReport, release the event file, and upload the rest.
+
+        The end of a `with` block and the process's exit do the same. Logging afterwards still works.
+        """
         finish_intervals(self._nnabla_tensorboard)
         for listener in listeners_of(self._nnabla_tensorboard.output.directory):
             listener.on_close(self)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any
 
-import numpy as np
+from nnabla import monitor as stock
 
-from .._writer.base import to_step
+from .arguments import check_interval, check_name
 from .directory import MonitorDirectory
 from .schedule import MonitorSchedule
 
@@ -19,11 +18,9 @@ class ScheduledMonitor:
 
     _TAG_ENDINGS = ""  # A regex for what follows the monitor's name in its tags.
 
-    def __init__(self, name: str, monitor: Any, interval: int) -> None:
-        if not isinstance(name, str):
-            raise TypeError(f"Got name={name!r}; expected a str")
-        if not (isinstance(interval, (int, float, np.number)) and interval > 0):
-            raise ValueError(f"{name!r}: got interval={interval!r}; expected 1 or more")
+    def __init__(self, name: str, monitor: stock.Monitor, interval: int) -> None:
+        check_name(name)
+        check_interval(name, interval)
         self.name = name
         self._directory = MonitorDirectory.of(monitor)
         self._output = self._directory.output
@@ -34,15 +31,13 @@ class ScheduledMonitor:
 
     @property
     def interval(self) -> float:
+        """The monitor is due at index 0, and when `(index + 1) % interval == 0`. It may be changed while training."""
         return self._schedule.interval
 
     @interval.setter
     def interval(self, interval: float) -> None:
+        check_interval(self.name, interval)
         self._schedule.interval = interval
-
-    def _add_detail(self, tag: str, value: float, index: int) -> None:
-        """A per-layer scalar, which a SlackReport leaves out unless asked."""
-        self._output.write_scalar(tag, value, to_step(tag, index), detail=True)
 
     def _warn(self, topic: str, message: str) -> None:
         self._output.notices.warn_once((self.name, topic), f"{self.name!r}: {message}")

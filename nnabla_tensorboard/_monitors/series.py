@@ -17,6 +17,7 @@ from .._nnabla.arrays import NoValueError, read
 from .._support.notices import Notices
 from .._support.process import Exit, after_fork, at_exit
 from .._writer.listeners import listeners_of, subscriptions
+from .._writer.values import Array
 from .directory import MonitorDirectory
 from .stock_support import UNATTACHED, TextLog, add_without_file, as_tag, skip, step_or_none
 
@@ -52,7 +53,7 @@ class MonitorSeries(stock.MonitorSeries):
             with contextlib.suppress(ValueError):  # The first point warns of it.
                 log.output.claim(log.owner.name, "scalar")
 
-    def add(self, index: int, value: Any) -> None:
+    def add(self, index: int, value: Array) -> None:
         """Add one value.
 
         Args:
@@ -66,31 +67,32 @@ class MonitorSeries(stock.MonitorSeries):
         log = self._nnabla_tensorboard
         notices = log.output.notices if log else UNATTACHED
         step = step_or_none(notices, self.name, index)
-        if type(value) is not float and (value := _numbers(notices, self.name, value)) is None:
+        numbers: Any = value if type(value) is float else _numbers(notices, self.name, value)
+        if numbers is None:
             return
         # The lock is the event file's. With one of its own, a signal handler that logs could take the two crosswise.
         with lock:
             if log and step is not None:
                 log.owner.reach(step)
-            if self.buf and getattr(value, "shape", ()) != getattr(self.buf[0], "shape", ()):
+            if self.buf and getattr(numbers, "shape", ()) != getattr(self.buf[0], "shape", ()):
                 # NumPy cannot average arrays of different shapes, such as an epoch's last, shorter batch.
-                self.buf, value = [np.mean(earlier) for earlier in self.buf], np.mean(value)
+                self.buf, numbers = [np.mean(earlier) for earlier in self.buf], np.mean(numbers)
             if index - self.flush_at < self.interval:
-                super().add(index, value)
+                super().add(index, numbers)
                 if log and step is not None:
-                    _note_unfinished(self, log, index, step, value)
+                    _note_unfinished(self, log, index, step, numbers)
             else:
-                if not self.buf and isinstance(value, np.ndarray):
-                    value = value.mean()
-                mean = float(np.mean([*self.buf, value]) if self.buf else value)
-                if add_without_file(self, log, super().add, index, value) and log:
+                if not self.buf and isinstance(numbers, np.ndarray):
+                    numbers = numbers.mean()
+                mean = float(np.mean([*self.buf, numbers]) if self.buf else numbers)
+                if add_without_file(self, log, super().add, index, numbers) and log:
                     log.append(f"{index} {mean:g}\n")
                 if log:
                     _unfinished.pop(_key(log), None)
                     log.write_scalar("", mean, step)
         if subscriptions and step is not None:
             for listener in listeners_of(log.output.directory if log else None):
-                listener.on_add(log.owner.name if log else self.name, step, float(np.mean(value)))
+                listener.on_add(log.owner.name if log else self.name, step, float(np.mean(numbers)))
 
 
 MonitorScalar = MonitorSeries

@@ -7,12 +7,12 @@ import os
 import shutil
 import time
 
-import numpy as np
 import psutil
 from nnabla import monitor as stock
 
 from .._nnabla import gpus
 from .._writer.base import to_step
+from .arguments import check_every, check_name
 from .directory import MonitorDirectory
 from .schedule import TimeSchedule
 
@@ -32,13 +32,14 @@ class MonitorSystem:
         name: The tags' first part, such as "system".
         monitor: The Monitor to log to.
         every: Seconds between samples, at least. With 0, each index gets one.
+
+    Raises:
+        ValueError: `every` is not a number of 0 or more.
     """
 
     def __init__(self, name: str, monitor: stock.Monitor, every: float = 10.0) -> None:
-        if not isinstance(name, str):
-            raise TypeError(f"Got name={name!r}; expected a str")
-        if not (isinstance(every, (int, float, np.number)) and every >= 0):
-            raise ValueError(f"{name!r}: got every={every!r}; expected seconds, 0 or more")
+        check_name(name)
+        check_every(name, every)
         self.name = name
         self._output = MonitorDirectory.of(monitor).output
         endings = "|".join(ending.format(r"\d+") for ending in (CPU, MEMORY, DISK, GPU_BUSY, GPU_MEMORY))

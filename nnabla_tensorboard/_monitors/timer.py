@@ -38,7 +38,11 @@ class MonitorTimeElapsed(stock.MonitorTimeElapsed):
             self.sp = self._nnabla_tensorboard.path
 
     def add(self, index: int) -> None:
-        """Call it once per iteration, or at least once per interval."""
+        """Note the time. Call it once per iteration, or at least once per interval.
+
+        Args:
+            index: The iteration or epoch. The first one replaces what an earlier run logged from there on.
+        """
         log = self._nnabla_tensorboard
         step = step_or_none(log.output.notices if log else UNATTACHED, self.name, index)
         with lock:
@@ -52,12 +56,12 @@ class MonitorTimeElapsed(stock.MonitorTimeElapsed):
 
 
 class _Lap(NamedTuple):
-    index_: float
+    given_index: float
     step: int | None
     seconds: float
     iterations: float
     total: float
-    has_line: bool
+    has_line: bool  # False if the stock timer has written its line, to a file that the script chose.
 
 
 class _TimerLog(TextLog):
@@ -110,6 +114,6 @@ class _TimerLog(TextLog):
 
     def _write(self, lap: _Lap) -> None:
         if lap.has_line:
-            self.append(f"{lap.index_} {lap.seconds} {lap.iterations} {lap.total}\n")
+            self.append(f"{lap.given_index} {lap.seconds} {lap.iterations} {lap.total}\n")
         for ending, value in timer_values(lap.seconds, lap.iterations, lap.total).items():
             self.write_scalar(ending, value, lap.step)

@@ -9,7 +9,7 @@ import platform
 import time
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any, Iterator, Mapping, Optional, Sequence, TypeVar, Union
+from typing import Any, Iterator, Mapping, Optional, TypeVar, Union
 
 import nnabla as nn
 import numpy as np
@@ -26,6 +26,7 @@ from .._support.paths import inside
 from .output import Output
 from .run import check_step
 from .scalar_export import Export
+from .values import Charts
 
 Writer = TypeVar("Writer", bound="WriterBase")
 Step = Optional[Union[int, np.integer, np.ndarray, nn.Variable, nn.NdArray]]  # An array must hold one integer.
@@ -51,31 +52,13 @@ class WriterBase:
         write_to_disk: bool = True,
         log_dir: str | os.PathLike[str] | None = None,
     ) -> None:
-        """Make the directory. The event file begins at the first event.
-
-        Args:
-            logdir: The directory, or a URL such as `s3://bucket/run`. By default, `runs/<date>_<host><comment>`.
-            comment: The end of the default directory's name.
-            purge_step: Replace every tag of an earlier run from this step on, even those that this run does not log.
-                A resume does not need it.
-            max_queue: Accepted, as by tensorboardX. An event is in the file when its call returns.
-            flush_secs: The longest that an event waits for a mounted bucket or drive, which uploads a file when it
-                is closed. A URL gets its events every 20 seconds, or this often if that is sooner.
-            filename_suffix: The end of the event file's name.
-            write_to_disk: With False, calls are checked and nothing is written.
-            log_dir: Another name for `logdir`.
-
-        Raises:
-            OSError: The directory cannot be made. A store that is down or refuses gets a warning instead.
-            ImportError: The URL needs a package that is not installed.
-            ValueError: The URL's scheme is unknown.
-        """
+        """Make the directory. The event file begins at the first event. `help(SummaryWriter)` has the arguments."""
         if set(filename_suffix) & {"/", os.sep, "\0"}:
             raise ValueError(f"Got filename_suffix={filename_suffix!r}; expected part of a file name, with no slash")
         self.logdir = os.fspath(logdir or log_dir or default_logdir(comment))
         purge_step = None if purge_step is None else to_step("purge_step", purge_step)
         self._exports: dict[str, Export] = {}
-        self._charts: Mapping[str, Mapping[str, Sequence[Any]]] = {}
+        self._charts: Charts = {}
         self._scoped = False
         self._remote = RemoteDirectory.at(self.logdir) if write_to_disk else None
         self._local = self._remote.path if self._remote else self.logdir
@@ -101,7 +84,15 @@ class WriterBase:
 
     @contextlib.contextmanager
     def use_metadata(self: Writer, *, global_step: Step = None, walltime: float | None = None) -> Iterator[Writer]:
-        """Within the block, calls that give no step or wall time get these."""
+        """Set the step and the time for the calls in a `with` block that give none. Other threads are not affected.
+
+        Args:
+            global_step: The step; by default, that of an enclosing block, or else each tag's next.
+            walltime: Seconds since 1970; by default, that of an enclosing block, or else the time of each call.
+
+        Raises:
+            ValueError: The step is no 64-bit integer, or the time is not finite.
+        """
         self._scoped = True
         token = _defaults.set({**_defaults.get({}), id(self): self._stamp("use_metadata", global_step, walltime)})
         try:

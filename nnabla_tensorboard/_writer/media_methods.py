@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Mapping, Sequence
+from typing import TYPE_CHECKING, Mapping, Sequence
 
-from .._nnabla.arrays import read
+from .._nnabla.arrays import read, read_number
 from .._summaries import audio, image, mesh, video
 from .base import Step, Time, WriterBase
 from .values import Array, Labels, read_labels
@@ -141,12 +141,12 @@ class MediaMethods(WriterBase):
         Raises:
             ValueError: There are more than two channels, or `sample_rate` is under 1.
         """
-        summary = audio.encode(tag, read(tag, snd_tensor), int(sample_rate), self._output.notices)
+        summary = audio.encode(tag, read(tag, snd_tensor), int(read_number(tag, sample_rate)), self._output.notices)
         self._write("audio", tag, summary, global_step, walltime)
 
     def add_mesh(
         self, tag: str, vertices: Array, colors: Array | None = None, faces: Array | None = None,
-        config_dict: Mapping[str, Any] | None = None, global_step: Step = None, walltime: Time = None,
+        config_dict: Mapping[str, object] | None = None, global_step: Step = None, walltime: Time = None,
     ) -> None:  # fmt: skip
         """Log triangle meshes or point clouds. Each array is (batch, n, 3), or (n, 3) for one mesh.
 

@@ -1,7 +1,7 @@
 """Stores embeddings where the Projector looks for them, which is beside the event files.
 
 Its index is a list of entries in protobuf's text format, so a new entry is appended. Processes take turns by a lock
-on the directory, and each reads only what the others have added since it last looked.
+on the directory, and each parses only what the others have added since it last looked.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ class _Config:
         self._forget()
 
     def add(self, output: Output, tag: str, step: int | None, embedding: Embedding) -> None:
-        self._read_on(output)
+        self._read_new_entries(output)
         step = self._last_steps.get(tag, -1) + 1 if step is None else step
         name, folder = f"{tag}:{step:05d}", Path(inside("", f"{step:05d}/{tag}"))
         if name in self._names:
@@ -70,7 +70,7 @@ class _Config:
         self._last_steps: dict[str, int] = {}
         self._content = b""
 
-    def _read_on(self, output: Output) -> None:
+    def _read_new_entries(self, output: Output) -> None:
         content = self._path.read_bytes() if self._path.exists() else b""
         if not content.startswith(self._content):
             self._forget()
@@ -78,7 +78,7 @@ class _Config:
             entries = _parse(content[len(self._content) :].decode("utf-8-sig")).embeddings
         except ValueError as error:
             self._salvage(output, content, error)
-            return self._read_on(output)
+            return self._read_new_entries(output)
         self._content = content
         for entry in entries:
             self._names.add(entry.tensor_name)

@@ -5,9 +5,10 @@ Its methods for pictures and sound are in media_methods.py, and those for evalua
 
 from __future__ import annotations
 
+import json
 import os
 import time
-from typing import Any, Mapping, Sequence
+from typing import Mapping, Sequence
 
 from .._graph.sources import Source, to_graph_def
 from .._nnabla.arrays import read, read_number, read_numbers
@@ -19,7 +20,7 @@ from .base import Step, Time
 from .evaluation_methods import EvaluationMethods
 from .media_methods import MediaMethods
 from .scalar_export import Export
-from .values import NNABLA_VALUES, Array, Number
+from .values import NNABLA_VALUES, Array, Charts, Number
 
 
 class SummaryWriter(MediaMethods, EvaluationMethods):
@@ -30,6 +31,23 @@ class SummaryWriter(MediaMethods, EvaluationMethods):
 
     A tag holds one kind of data. A mistake in a call raises TypeError or ValueError, which names the tag, and so
     does a Variable that has no value. Odd data, such as NaN or an empty array, and a full disk give one warning.
+
+    Args:
+        logdir: The directory, or a URL such as `s3://bucket/run`. By default, `runs/<date>_<host><comment>`.
+        comment: The end of the default directory's name.
+        purge_step: Replace every tag of an earlier run from this step on, even those that this run does not log.
+            A resume does not need it.
+        max_queue: Accepted, as by tensorboardX. An event is in the file when its call returns.
+        flush_secs: The longest that an event waits for a mounted bucket or drive, which uploads a file when it
+            is closed. A URL gets its events every 20 seconds, or this often if that is sooner.
+        filename_suffix: The end of the event file's name.
+        write_to_disk: With False, calls are checked and nothing is written.
+        log_dir: Another name for `logdir`.
+
+    Raises:
+        OSError: The directory cannot be made. A store that is down or refuses gets a warning instead.
+        ImportError: The URL needs a package that is not installed.
+        ValueError: The URL's scheme is unknown.
     """
 
     def add_scalar(
@@ -92,8 +110,6 @@ class SummaryWriter(MediaMethods, EvaluationMethods):
         Raises:
             OSError: The file cannot be written.
         """
-        import json
-
         curves = {f"{self.logdir}/{name}": export.points() for name, export in self._exports.items()}
         with open(path, "w", encoding="utf-8") as file:
             json.dump(curves, file)
@@ -193,12 +209,14 @@ class SummaryWriter(MediaMethods, EvaluationMethods):
             tag: A run has one default graph, and one more for each tag.
 
         Raises:
+            TypeError: `source` or `parameters` is of another type.
+            OSError: The file cannot be read.
             ValueError: The file is damaged, or has no such network.
         """
         graph_def = to_graph_def(source, parameters=parameters, network=network)
         self._output.write_graph(graph_def, tag, self._stamp("graph", None, None)[1])
 
-    def add_custom_scalars(self, layout: Mapping[str, Mapping[str, Sequence[Any]]]) -> None:
+    def add_custom_scalars(self, layout: Charts) -> None:
         """Add charts of several scalar tags each to the Custom Scalars page. Earlier charts stay.
 
         Args:
@@ -206,8 +224,11 @@ class SummaryWriter(MediaMethods, EvaluationMethods):
                 ["Margin", [value, lower, upper]]. Tags are matched exactly.
 
         Raises:
+            TypeError: `layout` is not a dict of dicts.
             ValueError: A chart has another form.
         """
+        if not (isinstance(layout, Mapping) and all(isinstance(charts, Mapping) for charts in layout.values())):
+            raise TypeError(f"Got layout={layout!r:.80}; expected {{category: {{title: chart}}}}")
         self._add_charts(layout)
 
     def add_custom_scalars_multilinechart(
@@ -235,7 +256,7 @@ class SummaryWriter(MediaMethods, EvaluationMethods):
         """
         self._add_charts({category: {title: ["Margin", tags]}})
 
-    def _add_charts(self, charts: Mapping[str, Mapping[str, Sequence[Any]]]) -> None:
+    def _add_charts(self, charts: Charts) -> None:
         # TensorBoard shows one layout per run, so each call writes all the charts so far.
         merged = {name: {**self._charts.get(name, {}), **charts.get(name, {})} for name in {**self._charts, **charts}}
         self._write("layout", layout.TAG, layout.encode(merged), 0, None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Sequence, Union
+from typing import Any, Mapping, Sequence, Union
 
 import nnabla as nn
 import numpy as np
@@ -13,6 +13,7 @@ from .._summaries.classes import is_whole
 Number = Union[float, np.number, np.ndarray, nn.Variable, nn.NdArray]  # An array must hold exactly one.
 Array = Union[Number, Sequence[Any]]  # Lists may nest, and hold any of these.
 Labels = Union[Sequence[Any], np.ndarray, nn.Variable, nn.NdArray]
+Charts = Mapping[str, Mapping[str, Sequence[Union[str, Sequence[str]]]]]  # {category: {title: [style, tags]}}
 
 NNABLA_VALUES = (nn.Variable, nn.NdArray)
 
