@@ -9,14 +9,25 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-PARTS = ["against_tensorboardx", "against_stock", "mnist_overhead", "scaling", "reading"]
+PARTS = [
+    "against_tensorboardx",
+    "against_stock",
+    "mnist_overhead",
+    "watch_overhead",
+    "watch_device_reads",
+    "findings",
+    "dashboard",
+    "reading",
+    "object_store",
+    "scaling",
+]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, help="one table")
     only = parser.parse_args().only
-    sys.path += [str(Path(__file__).resolve().parent.parent / folder) for folder in ("examples", "tests")]
+    sys.path += [str(Path(__file__).resolve().parent.parent / folder) for folder in ("examples", "tests", "tests/remote")]
     logging.disable(logging.INFO)
     libraries = ", ".join(f"{name} {version(name)}" for name in ("nnabla", "tensorboardX", "numpy", "pillow"))
     print(f"{platform.system()}, {os.cpu_count()} cores, Python {platform.python_version()}, {libraries}", flush=True)

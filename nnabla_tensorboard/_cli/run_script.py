@@ -49,11 +49,12 @@ def main(options: argparse.Namespace) -> None:
     # Not runpy, which takes its module away again while the script's threads and exit hooks still need it.
     script = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(script).update(__builtins__=builtins)
-    with errors_as_one_line():
-        sys.argv = [name, *with_spools(arguments)]
+    sys.argv = [name, *arguments]
     try:
         code = load(name, script)
         script_records.install()
+        with errors_as_one_line():  # After the command has been recorded as it was typed.
+            sys.argv[1:] = with_spools(arguments)
         exec(code, vars(script))
     except BaseException as error:
         _hide_our_frames(error)

@@ -154,3 +154,24 @@ def test_the_manual(bucket):
     Path("train.py").write_text("\n".join(re.findall(r"^```py\n(.*?)^```", page, re.MULTILINE | re.DOTALL)))
     assert "WARNING" not in python("train.py").stderr
     assert values(bucket.url) and "params.h5" in bucket.sizes()
+
+
+def test_run_gives_an_unedited_script_a_folder_for_its_url(bucket):
+    code = """
+        import argparse
+        from nnabla.monitor import Monitor, MonitorSeries
+
+        parser = argparse.ArgumentParser()
+        for option in ("--monitor-path", "--model-save-path", "--data"):
+            parser.add_argument(option)
+        options = parser.parse_args()
+        assert options.data == "s3://data/digits"
+        MonitorSeries("loss", Monitor(options.monitor_path)).add(0, 1)
+        open(os.path.join(options.model_save_path, "params.h5"), "w").close()
+    """
+    options = "--monitor-path", bucket.url, f"--model-save-path={bucket.url}/saved", "--data", "s3://data/digits"
+    assert "WARNING" not in command("run", script(code), *options).stderr
+    assert "saved/params.h5" in bucket.sizes() and not bucket.spools()
+    assert f"{bucket.url}/saved" in read_run(bucket.url).setup["command"]
+    assert "loss" in command("compare", bucket.url).stdout
+    assert command("findings", "--json", bucket.url).stdout.strip() == "[]"
