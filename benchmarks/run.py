@@ -27,7 +27,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, help="one table")
     only = parser.parse_args().only
-    sys.path += [str(Path(__file__).resolve().parent.parent / folder) for folder in ("examples", "tests", "tests/remote")]
+    project = Path(__file__).resolve().parent.parent
+    sys.path += [str(project / folder) for folder in ("examples", "tests", "tests/remote")]
     logging.disable(logging.INFO)
     libraries = ", ".join(f"{name} {version(name)}" for name in ("nnabla", "tensorboardX", "numpy", "pillow"))
     print(f"{platform.system()}, {os.cpu_count()} cores, Python {platform.python_version()}, {libraries}", flush=True)

@@ -11,6 +11,7 @@ import ctypes
 import functools
 import gc
 import sys
+from types import ModuleType
 from typing import Any, Callable
 
 Method = Callable[..., Any]
@@ -27,9 +28,8 @@ def wrap_function(function: Method, make_wrapper: Callable[[Method], Method]) ->
     """In every module that holds it under its own name, as after `from nnabla import forward_all`."""
     name, wrapper = function.__name__, functools.wraps(function)(make_wrapper(function))
     for module in list(sys.modules.values()):
-        # Not through getattr, which wakes modules that load lazily.
-        if (
-            isinstance(module, type(sys))
-            and (names := object.__getattribute__(module, "__dict__")).get(name) is function
-        ):
-            names[name] = wrapper
+        # Not through isinstance and getattr: cffi's libraries pose as modules, and some modules load at a first look.
+        if issubclass(type(module), ModuleType):
+            names = object.__getattribute__(module, "__dict__")
+            if names.get(name) is function:
+                names[name] = wrapper
