@@ -11,6 +11,10 @@ import nnabla_ext.cpu
 import numpy as np
 
 _NESTED = (nn.Variable, nn.NdArray, list, tuple)
+_FREED = (
+    "{tag!r}: NNabla has freed this buffer (clear_buffer, clear_no_need_grad or auto_forward). "
+    "Set `variable.persistent = True` before the forward pass."
+)
 
 # At every read, NNabla searches the disk for this module under a wrong name first, which is 90% of a small read.
 sys.modules.setdefault("nnabla.nnabla_ext.cpu", nnabla_ext.cpu)
@@ -26,6 +30,8 @@ def read(tag: str, value: Any) -> np.ndarray:
     The result may be a view: never write to it, and copy what must outlive the call.
     """
     if isinstance(value, nn.Variable):
+        if _was_freed(value):
+            raise NoValueError(_FREED.format(tag=tag))
         value = value.data
     if isinstance(value, nn.NdArray):
         return _read_nnabla(tag, value)
@@ -66,6 +72,11 @@ def has_value(array: nn.NdArray) -> bool:
     return not array.clear_called and (array.modification_count > 0 or _dtype(array) is not None)
 
 
+def has_data(variable: nn.Variable) -> bool:
+    """As `has_value`, for a Variable. It knows more, so prefer it."""
+    return has_value(variable.data) and not _was_freed(variable)
+
+
 def has_gradient(variable: nn.Variable) -> bool:
     """Whether a backward pass has written the gradient since it was last zeroed."""
     return variable.need_grad and is_written(variable.grad)
@@ -96,14 +107,24 @@ def bytes_of(array: nn.NdArray) -> int:
 def _read_nnabla(tag: str, array: nn.NdArray) -> np.ndarray:
     # Any read resets `clear_called`, and returns garbage without complaint.
     if array.clear_called:
-        raise NoValueError(
-            f"{tag!r}: NNabla has freed this buffer (clear_buffer, clear_no_need_grad or auto_forward). "
-            "Set `variable.persistent = True` before the forward pass."
-        )
+        raise NoValueError(_FREED.format(tag=tag))
     if not has_value(array):
         raise NoValueError(f"{tag!r}: this array has no value yet. Run forward(), or fill it, before logging it.")
     values = view(array)
     return values.astype(np.float32) if values.dtype == np.float16 else values
+
+
+def _was_freed(variable: nn.Variable) -> bool:
+    """A backward pass gives a freed output new memory, full of garbage, and resets its `clear_called`.
+
+    It then looks like a narrowed array, except that a function should have written it.
+    """
+    data = variable.data
+    if data.modification_count > 0 or _dtype(data) is None:
+        return False
+    while (function := variable.parent) is not None and function.info.type_name == "Reshape":  # It writes nothing.
+        variable = function.inputs[0]
+    return function is not None
 
 
 def _dtype(array: nn.NdArray) -> np.dtype | None:

@@ -8,7 +8,7 @@ from typing import Callable, Iterable, Mapping
 import nnabla as nn
 import numpy as np
 
-from .._nnabla.arrays import has_value, is_written, view
+from .._nnabla.arrays import has_data, is_written, view
 from .._nnabla.follower import training_context
 from .._watchers.meter import Meter
 from .._watchers.origin import BACKWARD, MAX_SKIPPED_UPDATES, WEIGHTS, Origin, Trace
@@ -33,7 +33,7 @@ class Alarm:
             return
         last = root.parent
         losses = last.inputs if last.info.type_name == "Sink" else [root]
-        bad = _non_finite(((loss, loss.data) for loss in losses if has_value(loss.data)), last.context)
+        bad = _non_finite(((loss, loss.data) for loss in losses if has_data(loss)), last.context)
         if bad:
             passes.probe.meter.finish()
             self._suspect = Trace(passes.network_of(root), passes.probe).from_loss()

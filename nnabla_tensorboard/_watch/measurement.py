@@ -9,7 +9,7 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from .._graph import graph_def
 from .._nnabla import follower
-from .._nnabla.arrays import has_value, is_written
+from .._nnabla.arrays import has_data, is_written
 from .._watchers.layer_probe import MeasuredLayer
 from .._watchers.meter import Meter
 from .._watchers.parameter_probe import MeasuredParameter, update_ratio
@@ -61,7 +61,7 @@ class UpdateProbe:
                 gradient=name in self._moving,
             )
             for name, variable in {**used, **track.parameters}.items()
-            if has_value(variable.data) and variable not in self._others
+            if has_data(variable) and variable not in self._others
         }
 
     def before_update(self) -> None:

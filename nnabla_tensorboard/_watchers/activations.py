@@ -12,7 +12,7 @@ from nnabla.solver import Solver
 from .._graph.model import Node
 from .._monitors.scheduled import NOTHING_TO_DO, ScheduledMonitor
 from .._nnabla import follower
-from .._nnabla.arrays import has_gradient, has_value
+from .._nnabla.arrays import has_data, has_gradient
 from .._nnabla.follower import Pass
 from .._nnabla.parameters import Parameters
 from .._summaries.text import literal
@@ -151,7 +151,7 @@ class MonitorActivations(ScheduledMonitor):
 
     def _check_finished(self, step: int, network: Layers) -> None:
         nodes = [node for node in network.of_function.values() if node.op != "Sink"]
-        arrays = [(node, False, v.data) for node in nodes for v in node.source.outputs if has_value(v.data)]
+        arrays = [(node, False, v.data) for node in nodes for v in node.source.outputs if has_data(v)]
         if follower.state.loss_scale == 1:  # A scaled gradient may overflow on purpose.
             arrays += [(node, True, v.grad) for node in nodes[::-1] for v in node.source.inputs if has_gradient(v)]
         meter = Meter()

@@ -15,7 +15,7 @@ import nnabla as nn
 import numpy as np
 
 from .._graph.model import Node
-from .._nnabla.arrays import has_gradient, has_value
+from .._nnabla.arrays import has_data, has_gradient
 from .evidence import Feed, Flow, Labels, Units
 from .evidence_plan import FLAT_ENDS, Hidden, Plan, classes_of
 from .evidence_reader import Reader
@@ -25,8 +25,8 @@ _MOST_CLASSES_LISTED = 256
 
 def loss_of(root: nn.Variable, reader: Reader) -> float | None:
     last = root.parent
-    terms = [each.data for each in (last.inputs if last.info.type_name == "Sink" else [root])]
-    return sum(map(reader.mean, terms)) if all(map(has_value, terms)) else None
+    terms = last.inputs if last.info.type_name == "Sink" else [root]
+    return sum(reader.mean(term.data) for term in terms) if all(map(has_data, terms)) else None
 
 
 class PassEvidence:
@@ -67,10 +67,10 @@ class PassEvidence:
     def _feed(self, layer: Node, inputs: list[Node] | None) -> Feed:
         variable = layer.source.inputs[0]
         feed = Feed(layer.name, self.plan.kernels[layer].name, variable.shape, layer.op == "Embed")
-        if has_value(variable.data):
+        if has_data(variable):
             found = self._reader.statistics(variable.data)
             feed = feed._replace(low=found.low, high=found.high, size=found.norm / math.sqrt(variable.size))
-        if not inputs or not all(has_value(node.source.data) for node in inputs):
+        if not inputs or not all(has_data(node.source) for node in inputs):
             return feed
         rows = [self._reader.first_rows(node.source.data) for node in inputs]
         # With nothing but this input and the labels, it is the batch, even if it has never been filled.
@@ -82,7 +82,7 @@ class PassEvidence:
     def _measure_units(self, hidden: Hidden) -> None:
         for node in hidden.uses:
             output = node.source.outputs[0]
-            if not output.need_grad or not has_value(output.data):
+            if not output.need_grad or not has_data(output):
                 continue
             if node.op in FLAT_ENDS:
                 middle, distance = FLAT_ENDS[node.op]
@@ -100,7 +100,7 @@ class PassEvidence:
 
     def _measure_labels(self, node: Node) -> None:
         labels, output, classes = node.source.inputs[1], node.source.outputs[0], classes_of(node)
-        if not has_value(labels.data) or not has_gradient(output):
+        if not has_data(labels) or not has_gradient(output):
             return
         values = self._reader.sample(labels.data)
         if labels.size == output.size:

@@ -9,7 +9,7 @@ from nnabla.solver import Solver
 
 from .._graph.model import Node
 from .._nnabla import follower
-from .._nnabla.arrays import has_gradient, has_value
+from .._nnabla.arrays import has_data, has_gradient, has_value
 from .._nnabla.follower import Pass
 from .._support.notices import logger
 from .capture import BlockObserver
@@ -35,7 +35,9 @@ class Culprit(NamedTuple):
 
 def examine(function: Any, backward: bool, step: int) -> Culprit:
     inputs, outputs = list(enumerate(function.inputs)), function.outputs
-    arrays: list[tuple[str, int | None, nn.NdArray]] = [("input", port, v.data) for port, v in inputs]
+    arrays: list[tuple[str, int | None, nn.NdArray | None]] = [
+        ("input", port, v.data if has_data(v) else None) for port, v in inputs
+    ]
     if backward:
         arrays += [("gradient from above", None, v.grad) for v in outputs if has_gradient(v)]
         arrays += [("gradient for", port, v.grad) for port, v in inputs if has_gradient(v)]
@@ -92,7 +94,7 @@ class FiniteCheck(BlockObserver):
         if backward:
             made = [v.grad for v in function.inputs if has_gradient(v) and hash(v) not in self._unset]
         else:
-            made = [variable.data for variable in function.outputs if has_value(variable.data)]
+            made = [variable.data for variable in function.outputs if has_data(variable)]
         for array in made:
             self._meter.check(array, function.context, lambda: self._note(function, backward))
 

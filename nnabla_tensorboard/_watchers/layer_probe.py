@@ -9,7 +9,7 @@ import nnabla as nn
 import numpy as np
 
 from .._graph.model import PARAMETER, Node
-from .._nnabla.arrays import has_gradient, has_value
+from .._nnabla.arrays import has_data, has_gradient
 from .._summaries.layer_records import Measures
 from .layers import Layers
 from .maps import activation_crop
@@ -82,9 +82,10 @@ class LayerProbe:
         layer = self.layers.get(function)
         if layer is None or layer.output:
             return None
-        if not has_value(data := function.outputs[0].data):
+        if not has_data(function.outputs[0]):
             layer.output = self._unnamed.get(hash(function))
             return None
+        data = function.outputs[0].data
         request = Request(
             histogram=layer.has_cards,
             unit_axis=layer.channel_axis if layer.has_cards or layer.op in NONLINEARITIES else None,
@@ -99,7 +100,7 @@ class LayerProbe:
         self._unnamed_count += 1
         if self._unnamed_count > _MAX_UNNAMED:
             self._unnamed.clear()  # A new function may get an old one's hash.
-        elif (function := output.parent) is not None and has_value(output.data):
+        elif (function := output.parent) is not None and has_data(output):
             self._unnamed[hash(function)] = self.meter.measure(output.data, function.context)
 
     def measure_gradient(self, function: Any) -> None:

@@ -9,7 +9,7 @@ import nnabla as nn
 import numpy as np
 
 from .._graph.model import PARAMETER, Node, inputs_first
-from .._nnabla.arrays import has_value, view
+from .._nnabla.arrays import has_data, has_value, view
 from .._nnabla.recompute import recomputed
 from .layer_probe import LayerProbe
 from .layers import Layers
@@ -141,10 +141,10 @@ class Trace:
 
         def needs(node: Node) -> list[Node]:
             if node not in self._outputs:
-                arrays = [variable.data for variable in (node.source.outputs if node.is_function else [node.source])]
-                if not all(map(has_value, arrays)):
+                variables = node.source.outputs if node.is_function else [node.source]
+                if not all(map(has_data, variables)):
                     return [producer for producer, _ in node.inputs]
-                self._outputs[node] = arrays
+                self._outputs[node] = [variable.data for variable in variables]
             return []
 
         for node in inputs_first([wanted], needs):

@@ -8,7 +8,7 @@ import nnabla as nn
 
 from .._monitors.scheduled import ScheduledMonitor
 from .._nnabla import follower
-from .._nnabla.arrays import has_gradient, has_value
+from .._nnabla.arrays import has_data, has_gradient
 from .._nnabla.follower import training_context
 from .._nnabla.parameters import Parameters, named_parameters
 from .._writer.base import to_step
@@ -97,7 +97,7 @@ class MonitorParameters(ScheduledMonitor):
     def _add_now(self, step: int) -> None:
         found, meter, context = self._all(), Meter(), training_context()
         matched, cards = self._select(found)
-        found = {name: variable for name, variable in found.items() if has_value(variable.data)}
+        found = {name: variable for name, variable in found.items() if has_data(variable)}
         measured = {
             name: cards.measure(meter, name, v, context, frozen=not v.need_grad, gradient=has_gradient(v))
             for name, v in found.items()
@@ -122,7 +122,7 @@ class MonitorParameters(ScheduledMonitor):
     ) -> None:
         context, weights = training_context(), {}
         for name, variable in found.items():
-            if variable.need_grad and has_value(variable.data):
+            if variable.need_grad and has_data(variable):
                 reading = measured[name].weights if name in measured else meter.measure(variable.data, context)
                 weights[name] = meter.remember(variable.data, context), reading
         self._earlier.value = _Earlier(index, weights)

@@ -125,7 +125,10 @@ USES = {
 
 
 @pytest.mark.parametrize("name", USES)
-def test_odd_uses_leave_the_stock_files(name):
+def test_odd_uses_leave_the_stock_files(name, monkeypatch):
+    # pytest-xdist dies on a captured log line that is not UTF-8.
+    monkeypatch.setattr(nn.logger, "disabled", True)
+
     def files(module):
         USES[name](module, module.Monitor(module.__name__))
         paths = [path for path in Path(module.__name__).rglob("*") if path.is_file() and "tfevents" not in path.name]

@@ -83,6 +83,24 @@ def test_a_cleared_buffer_is_an_error_each_time(device, option):
             SummaryWriter("log").add_histogram("hidden", hidden)
 
 
+def test_a_buffer_that_backward_has_filled_with_garbage_is_an_error():
+    hidden = variable([1, 2]).apply(need_grad=True) * 2
+    loss = F.sum(F.tanh(hidden + 1))
+    loss.forward(clear_no_need_grad=True)
+    loss.backward()
+    assert not hidden.data.clear_called  # NNabla's own flag no longer tells.
+    with pytest.raises(ValueError, match=r"'hidden'.*persistent = True"):
+        read("hidden", hidden)
+
+
+def test_a_reshaped_narrowed_array_has_a_value():
+    part = nn.Variable((2,))
+    part.data = variable([1, 2, 3, 4]).data.narrow(0, 1, 2)
+    column = F.reshape(part, (2, 1))
+    column.forward()
+    assert read("x", column).tolist() == [[2], [3]]
+
+
 def test_a_variable_that_never_ran_is_an_error():
     with pytest.raises(ValueError, match="no value yet"):
         read("y", F.relu(variable([1])))

@@ -16,7 +16,7 @@ import pytest
 from nnabla import forward_all
 from nnabla.utils.nnp_graph import NnpLoader
 from nnabla.utils.save import save
-from support import ROOT, script, steps
+from support import ROOT, python, script, steps
 from trainings import batch, mlp, records, regression, solver_for, step
 
 import nnabla_tensorboard as tb
@@ -206,3 +206,20 @@ def test_each_mpi_rank_logs_in_its_own_directory(mpirun):
     command = [mpirun, "--allow-run-as-root", "--oversubscribe", "-n", "2", sys.executable, script(code)]
     subprocess.run(command, check=True, capture_output=True, timeout=120)
     assert steps("log", "parameters/records") == steps("log/rank1", "parameters/records") == [0, 1, 3]
+
+
+def test_an_object_that_poses_as_a_module_is_passed_over():
+    """cffi's libraries do so, and cryptography brings one into many a process."""
+    posing = script(
+        """
+        import types
+        class Library:
+            __slots__ = ()
+            __class__ = types.ModuleType
+        sys.modules["library"] = Library()
+        import nnabla_tensorboard
+        nnabla_tensorboard.watch("log")
+        print("watching")
+        """
+    )
+    assert "watching" in python(posing).stdout
