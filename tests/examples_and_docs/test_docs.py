@@ -32,7 +32,7 @@ def test_the_code_runs_and_logs(page, slack, monkeypatch):
         elif program == "python" and arguments[0].startswith("examples/"):
             python(ROOT / arguments[0], *arguments[1:], "--max-iter", 10)
     assert any(logged(path.parent) for path in Path().rglob("*tfevents*"))
-    assert bool(slack.texts) == (page.name == "long-runs.md")
+    assert bool(slack.texts) == (page.name == "slack.md")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
