@@ -25,7 +25,9 @@ def commands(page):
 def test_the_code_runs_and_logs(page, slack, monkeypatch):
     monkeypatch.setenv("SLACK_WEBHOOK_URL", slack.url)
     Path("train.py").write_text("\n".join(blocks(page, "python")), "utf-8")
-    assert "[nnabla_tensorboard][WARNING]" not in (result := python("train.py")).stdout + result.stderr
+    result = python("train.py")
+    warnings = re.findall(r"\[nnabla_tensorboard]\[WARNING]: (.*)", result.stdout + result.stderr)
+    assert warnings == re.findall(r"^watch: Step .*", page.read_text("utf-8"), re.MULTILINE)  # Those that it shows.
     for program, *arguments in commands(page):
         if program == "nnabla-tensorboard":
             python("-m", "nnabla_tensorboard", *arguments)

@@ -84,15 +84,15 @@ def test_the_spool_of_a_writer_that_is_gone_is_removed_before_exit(bucket):
 
 def test_bytes_sent_grow_with_the_length_and_not_with_its_square(bucket):
     job = Simulated(bucket.url)
-    series, sent = MonitorSeries("loss", job.monitor, verbose=False), {}
+    series = MonitorSeries("loss", job.monitor, verbose=False)
     for step in range(1000, 1000 + 80 * 30):
         series.add(step, 0.123456)
         if step % 30 == 9:
             job.round(200)
-            sent[len(sent) + 1] = [
-                sum(size for _, key, size in bucket.gate.requests if kind in key) for kind in ("tfevents", ".txt")
-            ]
-    assert all(long < 1.3 * 4 * short for short, long in zip(sent[20], sent[80]))  # Whole files would take 16 times.
+            # A piece lasts four rounds, which sends it 2.5 times. Joining a text file's pieces adds up to 5 times.
+            for kind, most in (("tfevents", 2.6), (".txt", 7.5)):  # Whole files would reach 40.
+                (file,) = job.spool.files.glob(f"*{kind}*")
+                assert sum(size for _, key, size in bucket.gate.requests if kind in key) <= most * file.stat().st_size
 
     copy = bucket.copy()
     assert len(list(copy.glob("*tfevents*"))) == 20 and steps(copy, "loss") == list(range(1000, 3400))

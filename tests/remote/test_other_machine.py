@@ -86,6 +86,7 @@ def test_a_live_tensorboard_follows_a_run_a_resume_and_a_rerun(bucket):
             first.report(step, {"loss": 1})
         first.flush()
         wait_for(lambda: board.scalars("loss") == line(range(20), 1), 20)
+        first.close()
         bucket.move_to("second")
         train(bucket.url, range(15, 19), 2)
         wait_for(lambda: board.scalars("loss") == line(range(15), 1) + line(range(15, 19), 2), 20)

@@ -25,7 +25,7 @@ def break_store(gate, fault):
 @pytest.mark.parametrize(
     ("fault", "cause"), [("stopped", "no connection"), (403, "refused"), (503, "HTTP 503"), ("hang", "not answered")]
 )
-def test_one_warning_and_then_the_mirror_catches_up(bucket, caplog, monkeypatch, fault, cause, at_start):
+def test_one_warning_and_then_the_mirror_catches_up(bucket, warned, monkeypatch, fault, cause, at_start):
     monkeypatch.setenv("NNABLA_TENSORBOARD_WAIT", "2" if fault == "hang" else "")
     if at_start:
         break_store(bucket.gate, fault)
@@ -40,7 +40,7 @@ def test_one_warning_and_then_the_mirror_catches_up(bucket, caplog, monkeypatch,
     assert time.monotonic() - began < 2
     bucket.gate.start()
     wait_for(lambda: steps(bucket.copy(), "loss") == list(range(100)), 30)
-    (warning,) = caplog.messages
+    (warning,) = warned()
     assert cause in warning and str(bucket.spools()[0]) in warning and KEY not in warning and SECRET not in warning
 
 
