@@ -15,6 +15,7 @@ _ALL = {*HALVES["tuning"], *HALVES["held-out"]}
 _SUPERVISED = _ALL - {"mlp_gan", "conv_gan"}
 _CLASSIFIERS = _SUPERVISED - {"dropout_mlp"}
 _REAL_INPUT = _ALL - {"attention", "transformer"}
+_NORMALIZED_FIRST = {"convnet_bn", "resnet_bn"}  # The input's size cancels out, so raw pixels train as scaled ones do.
 _DEEP = {"deep_mlp", "plain_convnet"}  # With no normalisation and no shortcut, which would cure these faults.
 
 # Each variant of findings_scripts/planted_training.py: the cause that it plants, and the networks that can have it.
@@ -34,7 +35,7 @@ VARIANTS: dict[str, tuple[str | None, set[str]]] = {
     "cut off": ("not_trained", _SUPERVISED),
     "no zero_grad": ("stale_gradients", _ALL),
     "no zero_grad, late": ("stale_gradients", {"mlp", "attention", "lstm", "resnet_bn"}),
-    "pixels to 255": ("input_scale", _REAL_INPUT),
+    "pixels to 255": ("input_scale", _REAL_INPUT - _NORMALIZED_FIRST),
     "divided twice": ("input_scale", {"mlp", "convnet_bn", "lstm", "plain_convnet"}),
     "same batch": ("constant_input", _ALL),
     "same batch, late": ("constant_input", {"mlp", "attention", "plain_convnet", "transformer"}),
@@ -49,6 +50,7 @@ VARIANTS: dict[str, tuple[str | None, set[str]]] = {
     "frozen layer": (None, _ALL),
     "sparse ReLUs": (None, {"mlp", "convnet_bn", "attention", "dropout_mlp", "resnet_bn", "transformer"}),
     "graph divides pixels": (None, _REAL_INPUT),
+    "batch norm divides pixels": (None, _NORMALIZED_FIRST),
     "accumulation": (None, {"mlp", "convnet_bn", "mlp_gan", "dropout_mlp", "lstm", "conv_gan"}),
     "loss scaling": (None, _ALL),
     "decay and clipping": (None, _SUPERVISED),

@@ -50,7 +50,7 @@ class Training:
         if self.variant == "few noisy samples":
             chosen = self.rng.choice(96, BATCH, replace=False)
             x, label = self.samples[0][chosen], self.samples[1][chosen]
-        if self.variant in ("pixels to 255", "graph divides pixels"):
+        if self.variant in ("pixels to 255", "graph divides pixels", "batch norm divides pixels"):
             x = np.clip(128 + 48 * x, 0, 255)
         if self.variant == "divided twice":
             x = x / 255**2

@@ -29,10 +29,11 @@ def _badly_scaled(look: Look) -> Feed | None:
     feeds = [feed for feed in look.feeds if feed.size and not feed.ids]  # All zeros is an initial state.
     if not feeds:
         return None
-    largest = max(feeds, key=lambda feed: feed.size or 0)
+    # Large input does no harm before a normalization. Small input does, because of that function's epsilon.
+    large = [feed for feed in feeds if (feed.size or 0) >= limit.INPUT_LARGE and not feed.normalized]
     all_small = all(max(-(feed.low or 0), feed.high or 0) < limit.INPUT_SMALL for feed in feeds)
     only_input = not any(feed.ids for feed in look.feeds)
-    return largest if (largest.size or 0) >= limit.INPUT_LARGE or (all_small and only_input) else None
+    return max(feeds if all_small and only_input else large, key=lambda feed: feed.size or 0, default=None)
 
 
 def constant_input(looks: Looks, evidence: Evidence) -> Sign | None:

@@ -21,6 +21,7 @@ class Feed(NamedTuple):
     size: float | None = None  # The root mean square.
     fingerprint: int | None = None  # Of the inputs behind it. None if the graph draws them at random.
     is_batch: bool = True  # Not positions or an initial state, which are the same for each sample.
+    normalized: bool = False  # A normalization takes the input's size out of the layer's output again.
 
 
 class Labels(NamedTuple):

@@ -67,6 +67,7 @@ class PassEvidence:
     def _feed(self, layer: Node, inputs: list[Node] | None) -> Feed:
         variable = layer.source.inputs[0]
         feed = Feed(layer.name, self.plan.kernels[layer].name, variable.shape, layer.op == "Embed")
+        feed = feed._replace(normalized=layer in self.plan.normalized_feeds)
         if has_data(variable):
             found = self._reader.statistics(variable.data)
             feed = feed._replace(low=found.low, high=found.high, size=found.norm / math.sqrt(variable.size))

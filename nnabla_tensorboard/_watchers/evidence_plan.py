@@ -25,6 +25,10 @@ _CLASS_LOSSES = {"SoftmaxCrossEntropy", "CategoricalCrossEntropy"}
 _BINARY_LOSSES = {"SigmoidCrossEntropy", "BinaryCrossEntropy"}
 _APPLIES_AGAIN = {"Softmax": {"SoftmaxCrossEntropy", "LogSoftmax"}, "Sigmoid": {"SigmoidCrossEntropy"}}
 _KEEPS_VALUES = {"Broadcast", "Concatenate", "Identity", "Reshape", "Slice", "Split", "Stack", "Transpose"}
+_KEEPS_SCALE = {*_KEEPS_VALUES, "AveragePooling", "LeakyReLU", "MaxPooling", "ReLU"}
+_NORMALIZATIONS = {
+    f"{kind}Normalization" for kind in ("Batch", "FusedBatch", "SyncBatch", "Group", "Instance", "Layer")
+}
 _MOST_DEPTHS, _MOST_USES, _MOST_FEEDS, _LONGEST_WEIGHT_PATH = 48, 4, 8, 8
 
 
@@ -60,6 +64,7 @@ class Plan:
         measured = set(_spread(sorted(set(self.depths.values())), _MOST_DEPTHS))
         self.flows = [node for node, depth in self.depths.items() if depth in measured]
         self.feeds = self._find_feeds()
+        self.normalized_feeds = set(filter(self._is_normalized, self.feeds))
         self.hidden = self._find_hidden()
         self.losses = _spread([n for n in self._functions if n.op in _CLASS_LOSSES | _BINARY_LOSSES], _MOST_FEEDS)
         self.doubled = tuple(filter(None, map(_doubled, self._functions)))
@@ -76,6 +81,17 @@ class Plan:
             elif inputs := [node for node in behind if node.op == INPUT]:
                 feeds[layer] = _spread(inputs, _MOST_FEEDS)
         return feeds
+
+    def _is_normalized(self, layer: Node) -> bool:
+        """Whether all that reads the layer's output divides it by its own spread."""
+        pending = list(self._consumers[layer])
+        while pending:
+            node = pending.pop()
+            if node.op in _KEEPS_SCALE:
+                pending += self._consumers[node]
+            elif node.op not in _NORMALIZATIONS or not node.args.get("batch_stat", True):
+                return False
+        return True
 
     def _find_hidden(self) -> list[Hidden]:
         """Gates are left out, with what serves only them: to be shut or wide open is their job."""

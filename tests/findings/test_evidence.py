@@ -207,6 +207,23 @@ def test_half_precision_and_the_path_for_devices(precision, on_device, monkeypat
     assert not any("device failed" in each for each in warned())
 
 
+@pytest.mark.parametrize(
+    ("after_first_layer", "is_fault"),
+    [
+        (PF.batch_normalization, False),  # As in the CIFAR-10 script of sony/nnabla-examples.
+        (lambda h: PF.layer_normalization(F.relu(h)), False),
+        (lambda h: PF.batch_normalization(h, batch_stat=False), True),
+        (lambda h: h + PF.batch_normalization(h), True),
+    ],
+)
+def test_raw_pixels_are_no_fault_where_a_normalization_cancels_their_size(after_first_layer, is_fault):
+    def scale(step):
+        training.x.d *= 100
+
+    training = Classifier(lambda x: layer(layer(x, "fc1", after_first_layer), "fc2"))
+    assert training.after("load", scale).found()[:1] == ([("input_scale", "fc1/Affine")] if is_fault else [])
+
+
 def test_late_faults_are_found_between_two_due_steps():
     def scale(step):
         training.x.d *= 255 if step >= 130 else 1
