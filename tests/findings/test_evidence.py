@@ -221,7 +221,7 @@ def test_raw_pixels_are_no_fault_where_a_normalization_cancels_their_size(after_
         training.x.d *= 100
 
     training = Classifier(lambda x: layer(layer(x, "fc1", after_first_layer), "fc2"))
-    assert training.after("load", scale).found()[:1] == ([("input_scale", "fc1/Affine")] if is_fault else [])
+    assert training.after("load", scale).found()[:1] == ([("input_scale", "fc1/affine/Affine")] if is_fault else [])
 
 
 def test_late_faults_are_found_between_two_due_steps():
