@@ -8,6 +8,7 @@ from typing import Any, Iterable, Mapping
 
 import nnabla as nn
 
+from .._nnabla.links import inputs_of, outputs_of
 from .._nnabla.parameters import Parameters, parameter_names
 from .model import INPUT, PARAMETER, Group, Node, device_name, inputs_first, output_node
 from .name_scope import groups_of
@@ -23,20 +24,20 @@ def read_variables(source: Any, parameters: Parameters) -> list[Node]:
     def makers_of_inputs(item: Any) -> Iterable[Any]:
         if isinstance(item, nn.Variable):
             return ()
-        variables = item.inputs
+        variables = inputs_of(item)
         makers = list(map(_maker, variables))
         links[item] = makers, variables
         return makers
 
     def producer(maker: Any, variable: nn.Variable) -> tuple[Node, int]:
         node = nodes[maker]
-        return node, maker.outputs.index(variable) if len(node.shapes) > 1 else 0
+        return node, outputs_of(maker).index(variable) if len(node.shapes) > 1 else 0
 
     for item in inputs_first((_maker(variable) for _, variable in outputs), makers_of_inputs):
         if isinstance(item, nn.Variable):
             nodes[item] = Node(INPUT, item.name, [item.shape], source=item)
         else:
-            info, context, results = item.info, item.context, item.outputs
+            info, context, results = item.info, item.context, outputs_of(item)
             device, groups = _device_and_groups(tuple(context.backend), context.device_id)
             label = results[0].name if len(results) == 1 else ""
             inputs = list(map(producer, *links.pop(item)))
@@ -48,7 +49,7 @@ def read_variables(source: Any, parameters: Parameters) -> list[Node]:
 def leaves_of(outputs: Iterable[nn.Variable]) -> list[nn.Variable]:
     """The inputs and parameters, in the network's order."""
     items = inputs_first(
-        map(_maker, outputs), lambda item: () if isinstance(item, nn.Variable) else map(_maker, item.inputs)
+        map(_maker, outputs), lambda item: () if isinstance(item, nn.Variable) else map(_maker, inputs_of(item))
     )
     return [item for item in items if isinstance(item, nn.Variable)]
 

@@ -10,6 +10,8 @@ import nnabla as nn
 import nnabla_ext.cpu
 import numpy as np
 
+from .links import inputs_of
+
 _NESTED = (nn.Variable, nn.NdArray, list, tuple)
 _FREED = (
     "{tag!r}: NNabla has freed this buffer (clear_buffer, clear_no_need_grad or auto_forward). "
@@ -123,7 +125,7 @@ def _was_freed(variable: nn.Variable) -> bool:
     if data.modification_count > 0 or _dtype(data) is None:
         return False
     while (function := variable.parent) is not None and function.info.type_name == "Reshape":  # It writes nothing.
-        variable = function.inputs[0]
+        variable = inputs_of(function)[0]
     return function is not None
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._nnabla.arrays import has_data, is_written, view
 from .._nnabla.follower import training_context
+from .._nnabla.links import inputs_of
 from .._watchers.meter import Meter
 from .._watchers.origin import BACKWARD, MAX_SKIPPED_UPDATES, WEIGHTS, Origin, Trace
 from .measurement import Measurement
@@ -32,7 +33,7 @@ class Alarm:
         if self.rang or self._suspect:
             return
         last = root.parent
-        losses = last.inputs if last.info.type_name == "Sink" else [root]
+        losses = inputs_of(last) if last.info.type_name == "Sink" else [root]
         bad = _non_finite(((loss, loss.data) for loss in losses if has_data(loss)), last.context)
         if bad:
             passes.probe.meter.finish()

@@ -14,6 +14,7 @@ from .._monitors.scheduled import NOTHING_TO_DO, ScheduledMonitor
 from .._nnabla import follower
 from .._nnabla.arrays import has_data, has_gradient
 from .._nnabla.follower import Pass
+from .._nnabla.links import inputs_of, outputs_of
 from .._nnabla.parameters import Parameters
 from .._summaries.text import literal
 from .._support.notices import logger
@@ -151,9 +152,9 @@ class MonitorActivations(ScheduledMonitor):
 
     def _check_finished(self, step: int, network: Layers) -> None:
         nodes = [node for node in network.of_function.values() if node.op != "Sink"]
-        arrays = [(node, False, v.data) for node in nodes for v in node.source.outputs if has_data(v)]
+        arrays = [(node, False, v.data) for node in nodes for v in outputs_of(node.source) if has_data(v)]
         if follower.state.loss_scale == 1:  # A scaled gradient may overflow on purpose.
-            arrays += [(node, True, v.grad) for node in nodes[::-1] for v in node.source.inputs if has_gradient(v)]
+            arrays += [(node, True, v.grad) for node in nodes[::-1] for v in inputs_of(node.source) if has_gradient(v)]
         meter = Meter()
         bad: list[tuple[Node, bool]] = []
         for node, backward, array in arrays:

@@ -13,6 +13,7 @@ import numpy as np
 
 from .._graph.model import Node, inputs_first
 from .._nnabla.arrays import has_gradient, is_written
+from .._nnabla.links import inputs_of, outputs_of
 from .evidence import Idle, Why
 from .evidence_plan import Plan
 from .evidence_reader import Reader
@@ -98,8 +99,8 @@ def _without_gradient(
     reached = {node.source for plan in plans for node in inputs_first([plan.output], _passes_gradient_to)}
     # A forward pass of its own computes what an unlinked input stands for.
     inputs = {node.source for plan in plans for node in plan.inputs}
-    unlinked = [each for function in _functions_behind(computed) for each in function.outputs if each in inputs]
-    upstream = {each: each.need_grad for function in _functions_behind(unlinked) for each in function.inputs}
+    unlinked = [each for function in _functions_behind(computed) for each in outputs_of(function) if each in inputs]
+    upstream = {each: each.need_grad for function in _functions_behind(unlinked) for each in inputs_of(function)}
     found = {}
     for variable in waiting:
         if variable in reached:
@@ -116,7 +117,7 @@ def _passes_gradient_to(node: Node) -> list[Node]:
     return [
         source
         for source, port in node.inputs
-        if (source.source.outputs[port] if source.is_function else source.source).need_grad
+        if (outputs_of(source.source)[port] if source.is_function else source.source).need_grad
     ]
 
 
@@ -124,7 +125,7 @@ def _functions_behind(variables: Sequence[nn.Variable]) -> Iterable[Any]:
     def makers(outputs: Sequence[nn.Variable]) -> list[Any]:
         return [function for each in outputs if (function := each.parent) is not None]
 
-    return inputs_first(makers(variables), lambda function: makers(function.inputs))
+    return inputs_first(makers(variables), lambda function: makers(inputs_of(function)))
 
 
 def _layer_of(parameter: str) -> str:

@@ -16,6 +16,7 @@ import numpy as np
 
 from .._graph.model import Node
 from .._nnabla.arrays import has_data, has_gradient
+from .._nnabla.links import inputs_of, outputs_of
 from .evidence import Feed, Flow, Labels, Units
 from .evidence_plan import FLAT_ENDS, Hidden, Plan, classes_of
 from .evidence_reader import Reader
@@ -25,7 +26,7 @@ _MOST_CLASSES_LISTED = 256
 
 def loss_of(root: nn.Variable, reader: Reader) -> float | None:
     last = root.parent
-    terms = last.inputs if last.info.type_name == "Sink" else [root]
+    terms = inputs_of(last) if last.info.type_name == "Sink" else [root]
     return sum(reader.mean(term.data) for term in terms) if all(map(has_data, terms)) else None
 
 
@@ -65,7 +66,7 @@ class PassEvidence:
         return found
 
     def _feed(self, layer: Node, inputs: list[Node] | None) -> Feed:
-        variable = layer.source.inputs[0]
+        variable = inputs_of(layer.source)[0]
         feed = Feed(layer.name, self.plan.kernels[layer].name, variable.shape, layer.op == "Embed")
         feed = feed._replace(normalized=layer in self.plan.normalized_feeds)
         if has_data(variable):
@@ -82,7 +83,7 @@ class PassEvidence:
 
     def _measure_units(self, hidden: Hidden) -> None:
         for node in hidden.uses:
-            output = node.source.outputs[0]
+            output = outputs_of(node.source)[0]
             if not output.need_grad or not has_data(output):
                 continue
             if node.op in FLAT_ENDS:
@@ -94,13 +95,13 @@ class PassEvidence:
                 self._active.setdefault(hidden.uses[0], []).append(active)
 
     def _measure_flow(self, node: Node) -> None:
-        norms = [self._reader.norm(each.grad) for each in node.source.outputs if has_gradient(each)]
+        norms = [self._reader.norm(each.grad) for each in outputs_of(node.source) if has_gradient(each)]
         if norms:
             kernel, depth = self.plan.kernels[node].name, self.plan.depths[node]
             self.flows.append(Flow(node.name, kernel, depth, math.hypot(*norms), node.op in ("RNN", "GRU", "LSTM")))
 
     def _measure_labels(self, node: Node) -> None:
-        labels, output, classes = node.source.inputs[1], node.source.outputs[0], classes_of(node)
+        labels, output, classes = inputs_of(node.source)[1], outputs_of(node.source)[0], classes_of(node)
         if not has_data(labels) or not has_gradient(output):
             return
         values = self._reader.sample(labels.data)

@@ -11,6 +11,7 @@ from .._graph.model import Node
 from .._nnabla import follower
 from .._nnabla.arrays import has_data, has_gradient, has_value
 from .._nnabla.follower import Pass
+from .._nnabla.links import inputs_of, outputs_of
 from .._support.notices import logger
 from .capture import BlockObserver
 from .meter import Meter
@@ -34,7 +35,7 @@ class Culprit(NamedTuple):
 
 
 def examine(function: Any, backward: bool, step: int) -> Culprit:
-    inputs, outputs = list(enumerate(function.inputs)), function.outputs
+    inputs, outputs = list(enumerate(inputs_of(function))), outputs_of(function)
     arrays: list[tuple[str, int | None, nn.NdArray | None]] = [
         ("input", port, v.data if has_data(v) else None) for port, v in inputs
     ]
@@ -80,7 +81,7 @@ class FiniteCheck(BlockObserver):
         return True
 
     def before_function(self, function: Any, backward: bool) -> None:
-        for variable in function.inputs if backward else ():
+        for variable in inputs_of(function) if backward else ():
             if variable.need_grad and variable.parent is None:
                 if variable.grad.zeroing:
                     self._unset.discard(hash(variable))
@@ -92,9 +93,9 @@ class FiniteCheck(BlockObserver):
         if self._found or function.info.type_name == "Sink":
             return
         if backward:
-            made = [v.grad for v in function.inputs if has_gradient(v) and hash(v) not in self._unset]
+            made = [v.grad for v in inputs_of(function) if has_gradient(v) and hash(v) not in self._unset]
         else:
-            made = [variable.data for variable in function.outputs if has_data(variable)]
+            made = [variable.data for variable in outputs_of(function) if has_data(variable)]
         for array in made:
             self._meter.check(array, function.context, lambda: self._note(function, backward))
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._graph.model import PARAMETER, Node
 from .._nnabla.arrays import has_data, has_gradient
+from .._nnabla.links import outputs_of
 from .._summaries.layer_records import Measures
 from .layers import Layers
 from .maps import activation_crop
@@ -82,10 +83,10 @@ class LayerProbe:
         layer = self.layers.get(function)
         if layer is None or layer.output:
             return None
-        if not has_data(function.outputs[0]):
+        if not has_data(outputs_of(function)[0]):
             layer.output = self._unnamed.get(hash(function))
             return None
-        data = function.outputs[0].data
+        data = outputs_of(function)[0].data
         request = Request(
             histogram=layer.has_cards,
             unit_axis=layer.channel_axis if layer.has_cards or layer.op in NONLINEARITIES else None,
@@ -105,7 +106,7 @@ class LayerProbe:
 
     def measure_gradient(self, function: Any) -> None:
         layer = self.layers.get(function)
-        if layer and not layer.gradient and has_gradient(output := function.outputs[0]):
+        if layer and not layer.gradient and has_gradient(output := outputs_of(function)[0]):
             layer.gradient = self.meter.measure(output.grad, function.context, Request(histogram=layer.has_cards))
 
     def forget_gradients(self) -> None:

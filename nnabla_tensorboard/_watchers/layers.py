@@ -8,6 +8,7 @@ import nnabla as nn
 
 from .._graph.model import PARAMETER, Node, inputs_first
 from .._graph.sources import live_nodes
+from .._nnabla.links import outputs_of
 from .._nnabla.parameters import Parameters
 
 
@@ -20,7 +21,7 @@ class Layers:
     def around(cls, roots: Sequence[nn.Variable], parameters: Parameters) -> Layers:
         """The network that a pass is part of, with what follows its roots, for a monitor that was given no outputs."""
         later = inputs_first([root.parent for root in roots], _consumers)
-        return cls([each.outputs[0] for each in later if not any(True for _ in _consumers(each))], parameters)
+        return cls([outputs_of(each)[0] for each in later if not any(True for _ in _consumers(each))], parameters)
 
     @property
     def parameters(self) -> list[Node]:
@@ -45,4 +46,4 @@ class Layers:
 
 
 def _consumers(function: Any) -> Iterator[Any]:
-    return (consumer for variable in function.outputs for consumer in variable.function_references)
+    return (consumer for variable in outputs_of(function) for consumer in variable.function_references)

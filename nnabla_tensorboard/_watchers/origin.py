@@ -10,6 +10,7 @@ import numpy as np
 
 from .._graph.model import PARAMETER, Node, inputs_first
 from .._nnabla.arrays import has_data, has_value, view
+from .._nnabla.links import inputs_of, outputs_of
 from .._nnabla.recompute import recomputed
 from .layer_probe import LayerProbe
 from .layers import Layers
@@ -64,7 +65,7 @@ class Trace:
             return origin
         last = users[-1]
         name = next(
-            producer.label for producer, _ in last.inputs if producer.op == PARAMETER and producer.source in bad
+            producer.label for producer, _ in inputs_of(last) if producer.op == PARAMETER and producer.source in bad
         )
         sentence = (
             f"the loss is finite, but the gradient of {name} has a NaN or infinity. It is made in the backward pass, "
@@ -141,7 +142,7 @@ class Trace:
 
         def needs(node: Node) -> list[Node]:
             if node not in self._outputs:
-                variables = node.source.outputs if node.is_function else [node.source]
+                variables = outputs_of(node.source) if node.is_function else [node.source]
                 if not all(map(has_data, variables)):
                     return [producer for producer, _ in node.inputs]
                 self._outputs[node] = [variable.data for variable in variables]

@@ -14,6 +14,7 @@ from .._monitors.scheduled import NOTHING_TO_DO, ScheduledMonitor
 from .._nnabla.arrays import bytes_of
 from .._nnabla.devices import wait_for
 from .._nnabla.follower import Pass, install
+from .._nnabla.links import outputs_of
 from .._nnabla.parameters import Parameters
 from .._summaries import graph
 from .._writer.base import to_step
@@ -95,7 +96,7 @@ class _Clock(BlockObserver):
         elapsed = time.perf_counter() - self._start
         self.seconds.setdefault(function, [0.0, 0.0])[backward] += elapsed
         if not backward:
-            self.output_bytes[function] = sum(bytes_of(variable.data) for variable in function.outputs)
+            self.output_bytes[function] = sum(bytes_of(variable.data) for variable in outputs_of(function))
 
 
 def _table(seconds: dict[Node, list[float]], sizes: dict[Node, int]) -> str:

@@ -11,6 +11,7 @@ import networks
 import nnabla as nn
 import nnabla.functions as F
 import nnabla.parametric_functions as PF
+import nnabla.solvers as S
 import numpy as np
 import pytest
 from nnabla import forward_all
@@ -110,6 +111,26 @@ def test_every_parametric_function_trains_to_the_same_weights(name, warned):
     for layers in (records("activations")[1], records("a", "own")[0]):
         assert all(row["mean"] is not None for row in layers.values())
         assert name not in INNER_GRAPHS or [row["op"] for row in layers.values()].count(INNER_GRAPHS[name]) == 1
+
+
+@pytest.mark.parametrize("name", sorted({*EVERY_PF, *LAYERS} - NO_LAYERS - {n for n in EVERY_PF if n[0] == "_"}))
+def test_every_parametric_function_trains_to_the_same_weights_in_a_dynamic_graph(name, warned):
+    def train(watched):
+        nn.clear_parameters()
+        nn.seed(1)
+        np.random.seed(1)
+        solver = S.Sgd(0.01)
+        with tb.watch("log", 2, system=False) if watched else contextlib.nullcontext(), nn.auto_forward():
+            for _ in range(3):
+                loss = build(name) if name == "F.sink" else F.mean((build(name) - 1) ** 2)
+                solver.set_parameters(nn.get_parameters(), reset=False, retain_state=True)
+                solver.zero_grad()
+                loss.backward(clear_buffer=True)
+                solver.update()
+        return {name: v.d.tobytes() for name, v in nn.get_parameters(grad_only=False).items()}
+
+    assert train(watched=False) == train(watched=True)
+    assert not [warning for warning in warned() if "stopped" in warning or "NaN" in warning]
 
 
 def test_another_threads_graph_is_left_alone():

@@ -61,3 +61,45 @@ def test_trained_weights_are_bit_identical(device, precision, warned):
         assert train(watched=True) == train(watched=False)
     assert steps("log", "p/grad/branch/affine/W") == steps("log", "a/values/branch/Tanh") == [0, 2, 4, 6]
     assert not warned()
+
+
+def reshaped(x):
+    return F.reshape(PF.affine(x, 16, name="fc"), (8, 4, 4))
+
+
+def also_unlinked(x):
+    h = PF.affine(x, 16, name="fc")
+    linked, h = h + 1, h.get_unlinked_variable(need_grad=False)
+    return linked + PF.affine(h, 16, name="side")
+
+
+@pytest.mark.parametrize("shares_array", [reshaped, also_unlinked])
+@pytest.mark.parametrize("look", ["watch", "add_graph", "activations"])
+def test_looking_at_a_dynamic_graph_frees_nothing_that_its_backward_pass_needs(look, shares_array):
+    """As in the generator of sony/nnabla-examples' progressive GAN."""
+
+    def gradients(look):
+        nn.clear_parameters()
+        nn.seed(1)
+        rng, solver, found = np.random.default_rng(0), S.Sgd(0.01), []
+        with tb.Monitor(str(look)) as monitor, nn.auto_forward():
+            activations = tb.MonitorActivations("a", monitor, interval=1, check_finite=True)
+            watcher = look == "watch" and tb.watch(monitor, interval=1)
+            for step in range(4):
+                x = nn.Variable.from_numpy_array(rng.normal(size=(8, 5)))
+                loss = F.mean(shares_array(x) ** 2)
+                solver.set_parameters(nn.get_parameters(), reset=False, retain_state=True)
+                solver.zero_grad()
+                if look == "add_graph":
+                    monitor.writer.add_graph(loss)
+                elif look == "activations":
+                    activations.add(step, loss)
+                nn.NdArray.from_numpy_array(np.full((8, 16), 7, np.float32))  # It takes any memory that was freed.
+                loss.backward(clear_buffer=True)
+                found += [each.grad.get_data("r").tobytes() for each in nn.get_parameters().values()]
+                solver.update()
+            if watcher:
+                watcher.close()
+        return found
+
+    assert gradients(look) == gradients(None)
