@@ -90,7 +90,7 @@ class RunLog:
     @property
     def hparams(self) -> dict[str, bool | float | str]:
         """The run's settings. It is empty if none were logged."""
-        return settings_in(self._index.hparams[-1][1]) if self._index.hparams else {}
+        return kinds.settings_in(self._index.hparams[-1][1]) if self._index.hparams else {}
 
     @property
     def setup(self) -> dict[str, Any]:
@@ -205,13 +205,6 @@ def run_directories(top: str) -> dict[str, str]:
         if any("tfevents" in name for name in files):
             runs[relative.as_posix()] = directory
     return runs
-
-
-def settings_in(content: bytes) -> dict[str, bool | float | str]:
-    from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
-
-    values = HParamsPluginData.FromString(content).session_start_info.hparams
-    return {name: getattr(values[name], values[name].WhichOneof("kind") or "string_value") for name in sorted(values)}
 
 
 def _array(value: Summary.Value) -> np.ndarray:
