@@ -14,19 +14,19 @@ from .records import header
 
 # The first byte of a field, in protobuf's wire format. Fields may come in any order.
 _WALL_TIME, _STEP = b"\x09", b"\x10"
-_FLOAT, _DOUBLE, _CHECKSUM = struct.Struct("<f"), struct.Struct("<d"), struct.Struct("<I")
+_FLOAT, _DOUBLE, _pack_checksum = struct.Struct("<f"), struct.Struct("<d"), struct.Struct("<I").pack
 
 
 def record(tag: str, value: float, step: int, wall_time: float) -> bytes:
     """The whole framed record. `step` must fit 64 bits."""
-    pack, summary = _template(tag)
+    pack, summary, headers = _template(tag)
+    rest = _rest_of_step(step >> 7)
     try:
-        data = pack(_WALL_TIME, wall_time, summary, value, _STEP, step & 0x7F | (0x80 if step >> 7 else 0))
+        data = pack(_WALL_TIME, wall_time, summary, value, _STEP, step & 0x7F | 0x80 if rest else step) + rest
     except OverflowError:  # Too large for a float32.
         return record(tag, value * math.inf, step, wall_time)
-    data += _rest_of_step(step >> 7)
-    crc = crc32c(data)  # As `records.checksum`, without the call.
-    return header(len(data)) + data + _CHECKSUM.pack(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+    # As `records.checksum`, without the call. The product is the checksum twice in a row, so the shift rotates it.
+    return headers[len(rest)] + data + _pack_checksum((crc32c(data) * 0x1_0000_0001 >> 15) + 0xA282EAD8 & 0xFFFFFFFF)
 
 
 def parse(data: bytes) -> tuple[str, int, float, float] | None:
@@ -51,10 +51,16 @@ def _rest_of_step(rest: int) -> bytes:
 
 
 @lru_cache(maxsize=2**16)
-def _template(tag: str) -> tuple[Callable[..., bytes], bytes]:
-    """The layout, and the summary up to its value, which is its last four bytes."""
+def _template(tag: str) -> tuple[Callable[..., bytes], bytes, tuple[bytes, ...]]:
+    """The layout; the summary up to its value, which is its last four bytes; and a header for each length of step."""
     summary = Event(summary={"value": [{"tag": tag, "simple_value": 0}]}).SerializeToString()[:-4]
-    return struct.Struct(f"<cd{len(summary)}sfcB").pack, summary
+    layout = struct.Struct(f"<cd{len(summary)}sfcB")
+    return layout.pack, summary, _headers_from(layout.size)
+
+
+@lru_cache(maxsize=256)
+def _headers_from(length: int) -> tuple[bytes, ...]:
+    return tuple(header(length + more) for more in range(10))
 
 
 @lru_cache(maxsize=2**16)
