@@ -10,7 +10,7 @@ import numpy as np
 
 from .._graph.model import PARAMETER, Node, inputs_first
 from .._nnabla.arrays import has_data, has_value, view
-from .._nnabla.links import inputs_of, outputs_of
+from .._nnabla.links import outputs_of
 from .._nnabla.recompute import recomputed
 from .layer_probe import LayerProbe
 from .layers import Layers
@@ -65,7 +65,7 @@ class Trace:
             return origin
         last = users[-1]
         name = next(
-            producer.label for producer, _ in inputs_of(last) if producer.op == PARAMETER and producer.source in bad
+            producer.label for producer, _ in last.inputs if producer.op == PARAMETER and producer.source in bad
         )
         sentence = (
             f"the loss is finite, but the gradient of {name} has a NaN or infinity. It is made in the backward pass, "
