@@ -9,7 +9,9 @@ mnist: .venv/has-examples
 	$(BIN)/python examples/mnist_train.py $(ARGS)
 	@echo "TensorBoard is installed as $(BIN)/tensorboard. Start it, then open http://localhost:6006"
 
+# Hundreds of the tests start a Python, which would compile the package anew wherever it may not cache bytecode.
 test: .venv/has-dev
+	$(BIN)/python -m compileall -q nnabla_tensorboard
 	$(BIN)/python -m pytest --numprocesses auto --dist loadfile $(ARGS)
 
 lint: .venv/has-dev $(BIOME)
@@ -25,7 +27,7 @@ screenshots: .venv/has-dev
 	$(BIN)/python docs/screenshots.py $(ARGS)
 
 .venv/has-%: setup.cfg setup.py nnabla_tensorboard/_summaries/_tally.c | .venv/pyvenv.cfg $(filter .tools/%,$(UV))
-	$(UV) pip install --python $(BIN)/python --reinstall-package nnabla-tensorboard --editable ".[$*]"
+	$(UV) pip install --python $(BIN)/python --compile-bytecode --reinstall-package nnabla-tensorboard --editable ".[$*]"
 	touch $@
 
 .venv/pyvenv.cfg: | $(filter .tools/%,$(UV))

@@ -41,7 +41,8 @@ class Pages:
         return frame
 
     def graph(self, run, tag=None):
-        self.open("graphs", "tf-graph-scene g.node")
+        if not self.page.url.endswith("#graphs"):  # Loading the page takes seconds.
+            self.open("graphs", "tf-graph-scene g.node")
         self.page.locator("tf-graph-controls").evaluate(
             """(controls, [run, tag]) => {
                 controls._selectedRunIndex = controls.datasets.findIndex(each => each.name === run);

@@ -18,6 +18,7 @@ from .locks import SpoolLocks
 
 VARIABLE = "NNABLA_TENSORBOARD_SPOOL"
 LEDGER = "ledger.json"
+_REMOVED = ".removed-"
 _DRAFT = re.compile(r"\.\d+\.tmp")  # Of `replace_file`.
 
 
@@ -121,9 +122,13 @@ class Spool:
         """Unless another process uses it, or the store lacks some of it."""
         with self.locks.alone() as alone:
             if alone and self.is_uploaded():
-                # First, so that a kill halfway does not leave files that seem to have been deleted on purpose.
-                (self.path / LEDGER).unlink(missing_ok=True)
-                shutil.rmtree(self.path, ignore_errors=True)
+                # In one step, since a pool kills its workers as they exit. The next removal finishes what one has left.
+                with contextlib.suppress(OSError):
+                    moved = self.path.rename(self.path.with_name(_REMOVED + os.urandom(8).hex()))
+                    (moved / LEDGER).unlink()  # Or `sync` would take the missing files for deleted on purpose.
+                for folder in self.path.parent.glob(f"{_REMOVED}*"):
+                    if not (folder / LEDGER).exists():
+                        shutil.rmtree(folder, ignore_errors=True)
 
     def note_progress(self) -> None:
         """For whoever waits, in any process."""

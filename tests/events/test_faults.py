@@ -9,6 +9,8 @@ import pytest
 from server import LOADERS, tensorboard
 from support import event_files, logged, python, scalars, script, start, steps
 
+from nnabla_tensorboard import read_run
+
 LOGGING = """
 monitor = Monitor("log")
 writer, series = monitor.writer, MonitorSeries("series", monitor, interval=10, verbose=False)
@@ -136,7 +138,8 @@ def test_fork_while_threads_log():
     stop.set()
     """
     python(script(code), timeout=120)
-    assert all(steps("log", f"child{step}") == [0] for step in range(20))
+    run = read_run("log")
+    assert all(run.scalars(f"child{step}").steps.tolist() == [0] for step in range(20))
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])

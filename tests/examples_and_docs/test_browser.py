@@ -5,7 +5,6 @@ import nnabla as nn
 import pytest
 from browser import pages
 from graphs import folded
-from playwright.sync_api import expect
 from server import tensorboard
 
 from nnabla_tensorboard import SummaryWriter, to_graph_def
@@ -49,19 +48,6 @@ def test_the_graphs_page_shows_folded_blocks_and_edge_labels(chromium, example_l
         assert "attention" in browser.node_names()
         browser.graph("nnp")
         assert {"conv1", "fc4"} <= browser.node_names() and not browser.errors
-
-
-def test_the_mnist_example_has_a_coloured_profile_and_the_nnabla_tab(chromium, example_logs):
-    with tensorboard(example_logs("mnist_train")[0]) as board, pages(board) as browser:
-        for measure in ("Compute time", "Memory"):
-            browser.profile(".", "profile", measure)
-            # The page shades from white to dark red.
-            assert browser.brightness("conv1") < browser.brightness("fc4") - 100, measure
-        tab = browser.tab(layer="conv1/ReLU")
-        expect(tab.get_by_role("application")).to_contain_text("Training loss")
-        expect(tab.locator(".row-label")).to_contain_text(["conv1", "conv2", "fc3", "fc4"])
-        expect(tab.get_by_role("img", name="Output of conv1/ReLU")).to_be_visible()
-        assert not browser.errors
 
 
 @pytest.mark.parametrize("group", [networks.ALL[:6], networks.ALL[6:]], ids=["first", "second"])

@@ -1,6 +1,7 @@
 import importlib.util
 import itertools
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -30,10 +31,14 @@ class Bucket:
         self.url = f"s3://{stores.BUCKET}/run-{next(self._numbers)}"
         self._files = s3fs.S3FileSystem(endpoint_url=gate.url, use_listings_cache=False)
         self._monkeypatch = monkeypatch
-        self.move_to("first")
+        self._begin_on("first")
 
     def move_to(self, machine):
         """As if the process ended, and another began on this machine."""
+        self._begin_on(machine)
+        time.sleep(1 - time.time() % 1)  # No real job starts within the same second, which names its `replaced` folder.
+
+    def _begin_on(self, machine):
         directories._finish()
         self.home = Path(machine).resolve()
         self._monkeypatch.setenv("NNABLA_TENSORBOARD_SPOOL", str(self.home))

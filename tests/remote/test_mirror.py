@@ -212,3 +212,15 @@ def test_other_file_systems(scheme, tmp_path, bucket):
     assert read_run(url).scalars("loss").values.tolist() == [0, 0, 2, 2, 2]
     assert Path(monitor.save_path, "a.h5").stat().st_size == CHUNK_BYTES + 1
     assert directories.shown(os.path.join(monitor.save_path, "x")) == f"{url}/x"
+
+
+def test_a_kill_while_a_spool_is_removed_leaves_nothing_for_the_next_run_to_trip_over(bucket, monkeypatch, warned):
+    with SummaryWriter(bucket.url) as writer:
+        writer.add_scalar("loss", 1, 0)
+    with monkeypatch.context() as killed:
+        killed.setattr("shutil.rmtree", lambda *_, **__: None)
+        bucket.move_to("first")
+    with SummaryWriter(bucket.url) as writer:
+        writer.add_scalar("loss", 1, 1)
+    bucket.move_to("first")
+    assert list(read_runs(bucket.url)) == ["."] and not bucket.spools() and not warned()
