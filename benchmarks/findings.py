@@ -31,8 +31,8 @@ def _train(case: Case, interval: int, directory: str) -> None:
     command_line.main()
 
 
-def findings_of(chosen: list[Case], interval: int) -> dict[Case, list[Finding]]:
-    """They train side by side."""
+def findings_of(chosen: list[Case], interval: int, diverged: set[Case]) -> dict[Case, list[Finding]]:
+    """They train side by side. Those whose text files show a NaN are added to `diverged`."""
     with tempfile.TemporaryDirectory() as top:
         directories = [tempfile.mkdtemp(dir=top) for _ in chosen]
         fork = multiprocessing.get_context("fork").Process
@@ -47,10 +47,12 @@ def findings_of(chosen: list[Case], interval: int) -> dict[Case, list[Finding]]:
             if process.exitcode or "has stopped" in console or " in steps 0 to " not in console:
                 raise RuntimeError(f"{case} did not run to its end under watch:\n{console}")
             results[case] = read_run(directory).findings
+            if any("nan" in file.read_text() for file in Path(directory).glob("*.series.txt")):
+                diverged.add(case)
         return results
 
 
-def report(half: str, results: dict[Case, list[Finding]]) -> None:
+def report(half: str, results: dict[Case, list[Finding]], diverged: set[Case]) -> None:
     def is_right(case: Case) -> bool:
         return next((finding.kind for finding in results[case]), None) == case.planted
 
@@ -63,7 +65,8 @@ def report(half: str, results: dict[Case, list[Finding]]) -> None:
     by_cause = defaultdict(list)
     for case in results:
         by_cause[case.planted].append(case)
-    healthy = by_cause.pop(None, [])
+    unplanted = by_cause.pop(None, [])
+    healthy = [case for case in unplanted if case not in diverged]
     faulty = [case for case in results if case.planted]
     heading(f"Findings, on the {half} networks", "Planted", "Named first", "Silent", "Another kind too", "Target")
     for kind, chosen in [*by_cause.items(), ("All faulty runs", faulty)]:
@@ -71,6 +74,8 @@ def report(half: str, results: dict[Case, list[Finding]]) -> None:
         silent = count(chosen, lambda case: not results[case])
         row(str(kind), count(chosen, is_right), silent, count(chosen, has_extra), target)
     row("Healthy runs", "", count(healthy, is_right), "", against("all silent", all(map(is_right, healthy))))
+    if lost := [case for case in unplanted if case in diverged]:
+        row("Nothing planted, but the script's own loss became NaN", "", count(lost, is_right), "", "")
     print()
     for case, findings in results.items():
         if not is_right(case) or has_extra(case):
@@ -78,12 +83,14 @@ def report(half: str, results: dict[Case, list[Finding]]) -> None:
             print(f"- {case.network}, {case.variant}, {case.solver}, seed {case.seed}: {found}")
 
 
-def main(half: str = "held-out", only: str = "", interval: int = 100) -> None:
+def main(half: str = "held-out", only: str = "", interval: int = 100, first_seed: int = 0) -> None:
     chosen = [case for case in cases(half) if only in f"{case.network} {case.variant}"]
+    chosen = [case._replace(seed=first_seed + case.seed) for case in chosen]
     results: dict[Case, list[Finding]] = {}
+    diverged: set[Case] = set()
     for first in range(0, len(chosen), len(SEEDS)):
-        results.update(findings_of(chosen[first : first + len(SEEDS)], interval))
-    report(half, results)
+        results.update(findings_of(chosen[first : first + len(SEEDS)], interval, diverged))
+    report(half, results, diverged)
 
 
 if __name__ == "__main__":
@@ -91,4 +98,5 @@ if __name__ == "__main__":
     parser.add_argument("--half", choices=HALVES, default="held-out")
     parser.add_argument("--only", default="", help="the cases whose network or variant holds this text")
     parser.add_argument("--interval", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=0, help="of the three")
     main(**vars(parser.parse_args()))

@@ -54,7 +54,7 @@ def _harm(looks: Looks, since: Looks, evidence: Evidence) -> tuple[str, bool]:
         later = (layer for layer in layers if layer.looks[0].age >= max(1, since[0].age))
         return next((layer for layer in later if lasted(layer.looks, limit.UNITS_PATIENCE, evidence)), None)
 
-    if blown_up and (wrecking or overflowed):
+    if blown_up and (overflowed or (wrecking and peak > limit.LOSS_WRECKED * untrained)):
         return rose, True
     if wrecking and overflowed:
         return "The values then overflowed.", True

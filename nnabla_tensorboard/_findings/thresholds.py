@@ -46,6 +46,7 @@ UNUSED_PATIENCE = Patience(2000, 30)  # It may be a head that trains rarely.
 STRIDE_LARGE = 0.2
 STRIDE_WRECKING = 0.5  # After two of these, nothing is left of the weights.
 LOSS_BLOWN_UP = 3.0  # Times that of the untrained network.
+LOSS_WRECKED = 30.0  # Likewise. Plain SGD may triple a regression's loss in its first update, and then train well.
 RECOVERY_PATIENCE = Patience(20, 10)  # Many healthy trainings overshoot at first.
 STRIDE_MEMORY = 60  # How long a large stride can be blamed.
 

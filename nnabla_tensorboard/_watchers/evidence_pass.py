@@ -22,6 +22,7 @@ from .evidence_plan import FLAT_ENDS, Hidden, Plan, classes_of
 from .evidence_reader import Reader
 
 _MOST_CLASSES_LISTED = 256
+_REARRANGES = {"Identity", "Reshape", "Transpose"}
 
 
 def loss_of(root: nn.Variable, reader: Reader) -> float | None:
@@ -69,6 +70,9 @@ class PassEvidence:
         variable = inputs_of(layer.source)[0]
         feed = Feed(layer.name, self.plan.kernels[layer].name, variable.shape, layer.op == "Embed")
         feed = feed._replace(normalized=layer in self.plan.normalized_feeds)
+        # NNabla frees the input of PF.lstm and its kin, which is mostly a transposed batch.
+        while not has_data(variable) and variable.parent and variable.parent.info.type_name in _REARRANGES:
+            variable = inputs_of(variable.parent)[0]
         if has_data(variable):
             found = self._reader.statistics(variable.data)
             feed = feed._replace(low=found.low, high=found.high, size=found.norm / math.sqrt(variable.size))

@@ -224,6 +224,18 @@ def test_raw_pixels_are_no_fault_where_a_normalization_cancels_their_size(after_
     assert training.after("load", scale).found()[:1] == ([("input_scale", "fc1/affine/Affine")] if is_fault else [])
 
 
+def test_the_input_of_an_lstm_is_judged_although_nnabla_frees_it():
+    def body(x):
+        states = (F.constant(0, (1, 1, 32, 8)) for _ in range(2))
+        return F.mean(PF.lstm(F.transpose(x, (1, 0, 2)), *states, name="rnn")[0], axis=0)
+
+    def scale(step):
+        training.x.d *= 100
+
+    training = Classifier(body, shape=(3, 4))
+    assert training.after("load", scale).findings(range(3))[0].kind == "input_scale"
+
+
 def test_late_faults_are_found_between_two_due_steps():
     def scale(step):
         training.x.d *= 255 if step >= 130 else 1

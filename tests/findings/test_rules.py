@@ -103,7 +103,7 @@ FAULTS = {
     "no solver": ("not_trained", lambda age: idle(Why.NO_SOLVER)),
     "cut off": ("not_trained", lambda age: idle(Why.BLOCKED)),
     "unused": ("not_trained", lambda age: idle(Why.UNUSED)),
-    "wrecked": ("learning_rate_too_high", lambda age: {"kernels": kernels(2), "loss": 50 if age else CHANCE}),
+    "wrecked": ("learning_rate_too_high", lambda age: {"kernels": kernels(2), "loss": 500 if age else CHANCE}),
     "never recovers": ("learning_rate_too_high", lambda age: {"kernels": kernels(0.3), "loss": 9 if age == 1 else 2.3}),
     "crawling": ("learning_rate_too_low", lambda age: {"kernels": kernels(1e-6), **STUCK}),
     "fading": ("vanishing_gradients", lambda age: {"flows": flows(*(0.2**n for n in range(6, 0, -1))), **STUCK}),
@@ -128,6 +128,7 @@ LOOK_ALIKES = {
     "a pretrained part": lambda age: idle(Why.NO_SOLVER, pretrained=True),
     "a rare head": lambda age: idle(Why.UNUSED) if age < 50 else {},
     "an overshoot": lambda age: {"kernels": kernels(0.3), "loss": 9} if age == 1 else {},
+    "a wild first update": lambda age: {0: {"kernels": kernels(0.9)}, 1: {"loss": 9}}.get(age, {}),
     "a layer that starts at zero": lambda age: {
         "kernels": (*kernels(0.003), Kernel("head", 1e-3, 1e-2, 1)),
         "flows": flows(3e-8, 5e-8, 7e-8, 1),
