@@ -92,7 +92,7 @@ class MonitorSeries(stock.MonitorSeries):
                     log.write_scalar("", mean, step)
         if subscriptions and step is not None:
             for listener in listeners_of(log.output.directory if log else None):
-                listener.on_add(log.owner.name if log else self.name, step, float(np.mean(numbers)))
+                listener.on_add(log.owner.name if log else self.name, step, _mean(numbers))
 
 
 MonitorScalar = MonitorSeries
@@ -116,6 +116,11 @@ def _numbers(notices: Notices, name: str, value: Any) -> Any:
     return numbers
 
 
+def _mean(numbers: Any) -> float:
+    """`np.mean` takes several times as long, which counts at every step."""
+    return float(numbers.sum(dtype=float) / numbers.size if isinstance(numbers, np.ndarray) else numbers)
+
+
 def _key(log: TextLog) -> tuple[str, str]:
     return log.directory.real_path, log.owner.name
 
@@ -132,7 +137,7 @@ def _note_unfinished(series: MonitorSeries, log: TextLog, index: int, step: int,
                 "index has passed that. To start again, make the monitors again. To go on, keep counting up.",
             )
     # The alarm must not wait for the end of the interval.
-    if subscriptions and not math.isfinite(mean := np.mean(value)):
+    if subscriptions and not math.isfinite(mean := _mean(value)):
         log.output.announce(log.owner.name, step, float(mean))
 
 

@@ -6,20 +6,20 @@ that are passed to that one call, which other threads and NNabla's inner graphs 
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 import numbers
 import threading
 from time import perf_counter
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Sequence
 
 import nnabla as nn
 import numpy as np
 from nnabla.solver import Solver
 
 from .._support.process import fork_safe_lock
-from .devices import wait_for
+from . import devices
+from .arrays import has_data, view
 from .patching import Method, wrap_function, wrap_method
 from .signals import belongs_to_script, unwrapped
 
@@ -43,6 +43,14 @@ class Pass:
     def trains(self) -> bool:
         """Whether it may be part of a training step."""
         return not self.clears_buffers and any(root.need_grad for root in self.roots)
+
+    @functools.cached_property
+    def loss(self) -> float | None:
+        """Before a backward pass, its loss, if that is one number and can be read without waiting for a GPU."""
+        (root,) = self.roots
+        if root.size != 1 or devices.reduces_on_device(training_context()) or not has_data(root):
+            return None
+        return None if root.parent.info.type_name == "Sink" else view(root.data).item()
 
 
 @dataclasses.dataclass
@@ -137,17 +145,18 @@ def seconds_so_far() -> Seconds:
     return dataclasses.replace(seconds, followed=seconds.followed + state.busy * (perf_counter() - state.entered))
 
 
-@contextlib.contextmanager
-def own_work() -> Iterator[None]:
-    """Time spent in this block is not the script's."""
-    busy, start = state.busy, perf_counter()
-    try:
-        state.busy, state.entered = True, state.entered if busy else start
-        yield
-    finally:
-        state.busy = busy
-        if not busy:
-            state.seconds.followed += perf_counter() - start
+class OwnWork:
+    """Time spent in this block is not the script's. It is a class, since a generator costs too much at every step."""
+
+    def __enter__(self) -> None:
+        self._nested = state.busy
+        if not self._nested:
+            state.busy, state.entered = True, perf_counter()
+
+    def __exit__(self, *_: object) -> None:
+        if not self._nested:
+            state.busy = False
+            state.seconds.followed += perf_counter() - state.entered
 
 
 def tell(observer: Any, method: str, *arguments: Any) -> Any:
@@ -252,12 +261,12 @@ def _run(run: Pass, call: Method, pre_hook: Hook | None, post_hook: Hook | None)
             observers = [observer for observer in _observers if observer.hears(thread, run)]
     if not observers:
         return call(pre_hook, post_hook)
-    with own_work():
+    with OwnWork():
         hooks = _Hooks([each for each in observers if tell(each, "before_pass", run)], run, pre_hook, post_hook)
         start = perf_counter()
         result = hooks.around(call) if hooks.observers else call(pre_hook, post_hook)
         if any(each.times_passes for each in observers) and run.trains:
-            wait_for(run.roots[0].parent.context)
+            devices.wait_for(run.roots[0].parent.context)
         seconds = perf_counter() - start - hooks.seconds
         if run.backward:
             state.seconds.backward += seconds
@@ -318,7 +327,7 @@ def _solver_method(method: str, original: Method) -> Method:
             return original(self, *arguments, **options)
         thread = threading.get_ident()
         observers = [observer for observer in _observers if observer.hears(thread, None)]
-        with own_work():
+        with OwnWork():
             for observer in observers:
                 tell(observer, "before_solver", self, method)
             start = perf_counter()

@@ -14,14 +14,22 @@ import nnabla as nn
 
 
 def inputs_of(function: Any) -> list[nn.Variable]:
-    return [each if each.parent is None else _harmless(each) for each in function.inputs]  # Leaves are never freed.
+    return _harmless(function.inputs)
 
 
 def outputs_of(function: Any) -> list[nn.Variable]:
-    return [_harmless(each) for each in function.outputs]
+    return _harmless(function.outputs)
 
 
-def _harmless(variable: nn.Variable) -> nn.Variable:
-    """`info` belongs to this object alone, and dies after it. So the array's last object is a leaf."""
-    variable.info = variable.get_unlinked_variable()
-    return variable
+def losses_of(root: nn.Variable) -> list[nn.Variable]:
+    """The root of a backward pass, or the terms that `F.sink` has gathered in it."""
+    last = root.parent
+    return inputs_of(last) if last.info.type_name == "Sink" else [root]
+
+
+def _harmless(variables: list[nn.Variable]) -> list[nn.Variable]:
+    """`info` belongs to one object, and dies after it. So the array's last object is a leaf, which frees nothing."""
+    for variable in variables if nn.get_auto_forward() else ():
+        if variable.parent is not None:
+            variable.info = variable.get_unlinked_variable()
+    return variables

@@ -65,10 +65,8 @@ class Pen:
 
     def write(self, canvas: Image.Image, x: float, y: float, text: str, anchor: str = "lm", colour: Any = INK) -> None:
         """`anchor` is Pillow's: "lm", "mm" or "rm" put the text's left end, middle or right end at (x, y)."""
-        draw = ImageDraw.Draw(canvas)
-        # TensorBoard shrinks a picture by dropping pixels. Thin strokes would vanish, and an 8 read as a 3.
-        for shift in (0, 0.4):
-            draw.text((round(x) + shift, round(y) + shift), text, colour, self.font, anchor)
+        ink, left, top = _rendered(self.font, text, anchor)
+        canvas.paste(colour, (round(x) + left, round(y) + top), ink)
 
     def write_upward(self, canvas: Image.Image, x: float, bottom: float, text: str, colour: Any = INK) -> None:
         strip = paper(self.width(text) + 1, LINE)
@@ -93,6 +91,17 @@ def _font(name: str | None) -> Any:
     with contextlib.suppress(OSError):
         return ImageFont.truetype(name, SIZE) if name else ImageFont.load_default(SIZE)
     return None
+
+
+@lru_cache(maxsize=1024)
+def _rendered(font: Any, text: str, anchor: str) -> tuple[Image.Image, int, int]:
+    """A mask, and its corner from the anchor. Rendering is slow, and names and counts come again and again."""
+    left, top, right, bottom = map(int, font.getbbox(text, anchor=anchor))
+    ink = Image.new("L", (right - left + 2, bottom - top + 2))
+    # TensorBoard shrinks a picture by dropping pixels. Thin strokes would vanish, and an 8 read as a 3.
+    for shift in (0, 0.4):
+        ImageDraw.Draw(ink).text((shift - left, shift - top), text, 255, font, anchor)
+    return ink, left, top
 
 
 @lru_cache(maxsize=4096)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import functools
-from typing import Callable, Iterable, Mapping
+import math
+from typing import Callable, Iterable
 
 import nnabla as nn
 import numpy as np
 
+from .._nnabla import devices
 from .._nnabla.arrays import has_data, is_written, view
-from .._nnabla.follower import training_context
-from .._nnabla.links import inputs_of
+from .._nnabla.follower import Pass, training_context
+from .._nnabla.links import losses_of
 from .._watchers.meter import Meter
 from .._watchers.origin import BACKWARD, MAX_SKIPPED_UPDATES, WEIGHTS, Origin, Trace
 from .measurement import Measurement
 from .passes import Passes
+from .solvers import Track
 
 
 class Alarm:
@@ -28,27 +31,28 @@ class Alarm:
         self._suspect: Origin | None = None
         self._skipped = 0
 
-    def check_loss(self, root: nn.Variable, passes: Passes) -> None:
+    def check_loss(self, run: Pass, passes: Passes) -> None:
         """Call it before the backward pass, which frees the evidence."""
         if self.rang or self._suspect:
             return
-        last = root.parent
-        losses = inputs_of(last) if last.info.type_name == "Sink" else [root]
-        bad = _non_finite(((loss, loss.data) for loss in losses if has_data(loss)), last.context)
+        if run.loss is not None and math.isfinite(run.loss):
+            return
+        root = run.roots[0]
+        bad = _non_finite(((loss, loss.data) for loss in losses_of(root) if has_data(loss)), root.parent.context)
         if bad:
             passes.probe.meter.finish()
             self._suspect = Trace(passes.network_of(root), passes.probe).from_loss()
             if any(np.isnan(view(loss.data)).any() for loss in bad):
                 self._ring(self._suspect)
 
-    def before_update(self, held: Mapping[str, nn.Variable], passes: Passes) -> None:
+    def before_update(self, track: Track, passes: Passes) -> None:
         self._skipped = 0
-        self._check_gradients(held, passes)
+        self._check_gradients(track, passes)
 
-    def on_skip(self, held: Mapping[str, nn.Variable], passes: Passes) -> None:
+    def on_skip(self, track: Track, passes: Passes) -> None:
         self._skipped += 1
         if self._skipped == MAX_SKIPPED_UPDATES:
-            self._check_gradients(held, passes)
+            self._check_gradients(track, passes)
         self._suspect = None
 
     def check_weights(self, measurement: Measurement) -> None:
@@ -58,11 +62,13 @@ class Alarm:
                 sentence = f"the parameter {each.name} has a NaN or infinity, though the loss and gradients had none."
                 self._ring(Origin(WEIGHTS, None, False, sentence, "An update at or before this step has made it."))
 
-    def _check_gradients(self, held: Mapping[str, nn.Variable], passes: Passes) -> None:
+    def _check_gradients(self, track: Track, passes: Passes) -> None:
         self._ring(self._suspect)
-        if self.rang:
+        held, context = track.parameters, training_context()
+        # The solver's own check is one call, but on a GPU it would wait for the device once per parameter.
+        if self.rang or not (devices.reduces_on_device(context) or track.solver.check_inf_or_nan_grad()):
             return
-        bad = _non_finite(((v, grad) for v in held.values() if is_written(grad := v.grad)), training_context())
+        bad = _non_finite(((v, grad) for v in held.values() if is_written(grad := v.grad)), context)
         if bad:
             passes.probe.meter.finish()
             for network in passes.networks():

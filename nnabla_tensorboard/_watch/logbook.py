@@ -83,6 +83,8 @@ class Logbook:
     def _write(self, before_step: int) -> None:
         report = self.report or self._start()
         self._run_waiting()
+        if not self._held:
+            return
         step_of = self.clock.step_of
         ready = [each for each in self._held if step_of(each.round) < before_step]
         del self._held[: len(ready)]

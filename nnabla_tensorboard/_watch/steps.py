@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from typing import Hashable, Mapping
+from typing import Any, Mapping
 
 # An index counts iterations if some solver updates at most this often for each. Otherwise it counts epochs.
 MAX_UPDATES_PER_ITERATION = 2
@@ -21,7 +21,7 @@ class _Mark:
 
     index: int
     round: int  # The last that had begun. -1 is before the first update.
-    updates: Mapping[Hashable, int]  # By solver.
+    updates: Mapping[Any, int]  # By solver.
 
 
 @dataclasses.dataclass
@@ -59,7 +59,7 @@ class StepClock:
             step = max(step, self._clock.latest + (not self._clock.leads))  # The script has skipped updates.
         return max(step, 0)
 
-    def hear(self, tag: str, index: int, round_: int, updates: Mapping[Hashable, int]) -> None:
+    def hear(self, tag: str, index: int, round_: int, updates: Mapping[Any, int]) -> None:
         """The script has logged `index` under `tag`."""
         mark, series = _Mark(index, round_, updates), self._series.get(tag)
         if series is None:

@@ -103,7 +103,7 @@ class Training(follower.Observer):
         self._measuring_layers = self._activations and self._prepare_layers(run)
         if run.backward:
             self._probes, self._adjusted = {}, {}
-            self._alarm.check_loss(run.roots[0], self._passes)
+            self._alarm.check_loss(run, self._passes)
         self._hooked = self.tell_subscribers("before_pass", run)
         return self._measuring_layers or bool(self._hooked)
 
@@ -135,7 +135,7 @@ class Training(follower.Observer):
         if solver not in self._probes and self._is_due(track):
             self._probes[solver] = UpdateProbe(track, self.tracks, self._passes, self._names, self._selection)
         if method == follower.UPDATE:
-            self._alarm.before_update(track.parameters, self._passes)
+            self._alarm.before_update(track, self._passes)
             if solver in self._probes:
                 self._probes[solver].before_update()
             self.tell_subscribers("before_update", self._update(track))
@@ -146,7 +146,7 @@ class Training(follower.Observer):
         if method == follower.UPDATE:
             self._end_update(self.tracks.of(solver))
         elif method in follower.CHECKS and result:  # The script will skip this update.
-            self._alarm.on_skip(self._track_of(solver).parameters, self._passes)
+            self._alarm.on_skip(self._track_of(solver), self._passes)
             self._passes.used = True
         elif method in follower.ADJUSTMENTS:
             self._adjusted.setdefault(solver, []).append(method)

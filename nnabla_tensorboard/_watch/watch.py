@@ -98,7 +98,7 @@ class Watch:
         self._stop()
         training = self._training
         self._listener.call(training.logbook.finish)
-        with follower.own_work():
+        with follower.OwnWork():
             training.tell_subscribers("close")
         if self._expects_training and training.tracks.round < 0 and not (training.failed or training.logbook.report):
             logger.warning(
@@ -125,13 +125,14 @@ class _Listener(listeners.Listener):
         self._training = training
 
     def on_add(self, tag: str, step: int, value: float | None) -> None:
-        training, tracks = self._training, self._training.tracks
-        if follower.state.busy or training.failed:  # What `watch` itself logs.
-            return
-        clock = training.logbook.clock
-        self.call(clock.hear, tag, step, tracks.round, tracks.updates)
+        if not (follower.state.busy or self._training.failed):  # It is busy with what `watch` itself logs.
+            self.call(self._hear, tag, step)
+
+    def _hear(self, tag: str, step: int) -> None:
+        training, tracks, clock = self._training, self._training.tracks, self._training.logbook.clock
+        clock.hear(tag, step, tracks.round, tracks.updates)
         if threading.get_ident() == training.thread and clock.has_labelled(tracks.round):
-            self.call(training.logbook.advance, tracks.round, True)
+            training.logbook.advance(tracks.round, True)
 
     def on_scalar(self, tag: str, step: int, value: float, detail: bool) -> None:
         if not detail:
@@ -142,7 +143,7 @@ class _Listener(listeners.Listener):
             self.call(self._training.logbook.finish)
 
     def call(self, action: Any, *arguments: Any) -> None:
-        with follower.own_work():
+        with follower.OwnWork():
             follower.guarded(self._training, action, *arguments)
 
 

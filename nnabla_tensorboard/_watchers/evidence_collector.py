@@ -93,7 +93,7 @@ class Collector:
         if not self._pass_count:
             self._passes = []
         self._pass_count += 1
-        if self._is_surprising(root, rates, reader):
+        if self._is_surprising(run, rates, reader):
             self.schedule.look_closely(age)
         if self.schedule.is_due(age):
             self._looking_at = age
@@ -155,11 +155,13 @@ class Collector:
         self.evidence.age = age
         return look is not None
 
-    def _is_surprising(self, root: nn.Variable, rates: Mapping[str, float], reader: Reader) -> bool:
+    def _is_surprising(self, run: Pass, rates: Mapping[str, float], reader: Reader) -> bool:
         values: dict[Any, float] = dict(rates)
         # To read the loss at every step would make a device wait. A GAN's losses are told apart by their turn.
-        if self._pass_count == 1 and not reader.on_device and (loss := loss_of(root, reader)) is not None:
-            values["loss after", self._last_solver] = loss
+        if self._pass_count == 1 and not reader.on_device:
+            loss = loss_of(run.roots[0], reader) if run.loss is None else run.loss
+            if loss is not None:
+                values["loss after", self._last_solver] = loss
         return sum(self._levels[key].jumps(value) for key, value in values.items()) > 0
 
 

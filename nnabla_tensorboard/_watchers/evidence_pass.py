@@ -16,7 +16,7 @@ import numpy as np
 
 from .._graph.model import Node
 from .._nnabla.arrays import has_data, has_gradient
-from .._nnabla.links import inputs_of, outputs_of
+from .._nnabla.links import inputs_of, losses_of, outputs_of
 from .evidence import Feed, Flow, Labels, Units
 from .evidence_plan import FLAT_ENDS, Hidden, Plan, classes_of
 from .evidence_reader import Reader
@@ -26,8 +26,7 @@ _REARRANGES = {"Identity", "Reshape", "Transpose"}
 
 
 def loss_of(root: nn.Variable, reader: Reader) -> float | None:
-    last = root.parent
-    terms = inputs_of(last) if last.info.type_name == "Sink" else [root]
+    terms = losses_of(root)
     return sum(reader.mean(term.data) for term in terms) if all(map(has_data, terms)) else None
 
 
