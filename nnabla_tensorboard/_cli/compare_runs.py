@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 from . import table
-from .console import PROGRAM, errors_as_one_line
+from .console import PROGRAM, errors_as_one_line, until_pipe_closes
 
 if TYPE_CHECKING:
     from .._history.reader import RunLog
@@ -51,6 +51,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
 
 
 @errors_as_one_line()
+@until_pipe_closes()
 def main(options: argparse.Namespace) -> None:
     from .._history.reader import NOTHING_LOGGED, read_runs
     from .._history.replaced import FOLDER

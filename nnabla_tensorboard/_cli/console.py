@@ -29,6 +29,16 @@ def errors_as_one_line() -> Iterator[None]:
         fail("interrupted", 130)
 
 
+@contextlib.contextmanager
+def until_pipe_closes() -> Iterator[None]:
+    """For a command whose output may go to `head`."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:  # Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def say_how_to_open(logdir: str) -> None:
     quoted = f'"{logdir}"' if os.name == "nt" else shlex.quote(logdir)
     print(f"To look: tensorboard --logdir {quoted}")

@@ -9,7 +9,7 @@ import sys
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, Iterator
 
-from .console import PROGRAM, errors_as_one_line
+from .console import PROGRAM, errors_as_one_line, until_pipe_closes
 
 if TYPE_CHECKING:
     from .._history.reader import Scalars
@@ -29,6 +29,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
 
 
 @errors_as_one_line()
+@until_pipe_closes()
 def main(options: argparse.Namespace) -> None:
     from .._history.kinds import SCALAR
     from .._history.reader import NOTHING_LOGGED, read_runs
@@ -43,14 +44,10 @@ def main(options: argparse.Namespace) -> None:
             raise ValueError(f"--tag {glob} matches none of the {len(tags)} scalars, such as: {', '.join(tags[:10])}")
     sys.stdout.reconfigure(encoding="utf-8", errors="replace", newline="")  # type: ignore[union-attr]
     table = csv.writer(sys.stdout, lineterminator=os.linesep)
-    try:
-        table.writerow(["run", "tag", "step", "value", "wall_time"])
-        for name, tag in curves:
-            if any(_matches(tag, glob) for glob in options.tag or "*"):
-                table.writerows((name, tag, *row) for row in _rows(runs[name].scalars(tag)))
-        sys.stdout.flush()
-    except BrokenPipeError:  # As under `| head`. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    table.writerow(["run", "tag", "step", "value", "wall_time"])
+    for name, tag in curves:
+        if any(_matches(tag, glob) for glob in options.tag or "*"):
+            table.writerows((name, tag, *row) for row in _rows(runs[name].scalars(tag)))
 
 
 def _matches(tag: str, glob: str) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from .._history.reader import read_runs
 from .._history.replaced import FOLDER
 from .._summaries import finding
-from .console import PROGRAM, errors_as_one_line
+from .console import PROGRAM, errors_as_one_line, until_pipe_closes
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
@@ -30,6 +30,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     return parser
 
 
+@until_pipe_closes()
 def main(options: argparse.Namespace) -> None:
     with errors_as_one_line():
         runs = read_runs(options.directory)

@@ -1,6 +1,7 @@
 """`nnabla-tensorboard compare`."""
 
 import math
+import subprocess
 import sys
 
 import pytest
@@ -89,3 +90,12 @@ def test_errors_take_one_line_and_nnabla_is_not_loaded(sweep):
         result = python("-m", "nnabla_tensorboard", "compare", *arguments, status=1)
         (line,) = (result.stdout + result.stderr).splitlines()
         assert cause in line
+
+
+@pytest.mark.parametrize("command", ["compare", "export", "findings"])
+def test_a_reader_that_stops_early_is_no_error(command):
+    SummaryWriter("log").add_scalar("loss", 1, 0)
+    arguments = [sys.executable, "-m", "nnabla_tensorboard", command, "log"]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b"" and process.wait() == 0
