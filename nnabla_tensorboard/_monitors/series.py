@@ -138,7 +138,7 @@ def _note_unfinished(series: MonitorSeries, log: TextLog, index: int, step: int,
             )
     # The alarm must not wait for the end of the interval.
     if subscriptions and not math.isfinite(mean := _mean(value)):
-        log.output.announce(log.owner.name, step, float(mean))
+        log.output.announce(log.owner.name, step, mean)
 
 
 def _finish_interval(key: tuple[str, str]) -> None:

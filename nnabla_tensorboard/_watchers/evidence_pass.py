@@ -67,8 +67,8 @@ class PassEvidence:
 
     def _feed(self, layer: Node, inputs: list[Node] | None) -> Feed:
         variable = inputs_of(layer.source)[0]
-        feed = Feed(layer.name, self.plan.kernels[layer].name, variable.shape, layer.op == "Embed")
-        feed = feed._replace(normalized=layer in self.plan.normalized_feeds)
+        kernel, normalized = self.plan.kernels[layer].name, layer in self.plan.normalized_feeds
+        feed = Feed(layer.name, kernel, variable.shape, layer.op == "Embed", normalized=normalized)
         # NNabla frees the input of PF.lstm and its kin, which is mostly a transposed batch.
         while not has_data(variable) and variable.parent and variable.parent.info.type_name in _REARRANGES:
             variable = inputs_of(variable.parent)[0]

@@ -83,17 +83,17 @@ class LayerProbe:
         layer = self.layers.get(function)
         if layer is None or layer.output:
             return None
-        if not has_data(outputs_of(function)[0]):
+        output = outputs_of(function)[0]
+        if not has_data(output):
             layer.output = self._unnamed.get(hash(function))
             return None
-        data = outputs_of(function)[0].data
         request = Request(
             histogram=layer.has_cards,
             unit_axis=layer.channel_axis if layer.has_cards or layer.op in NONLINEARITIES else None,
             saturation=SATURATIONS.get(layer.op),
-            crop=activation_crop(data.shape, layer.channel_axis) if layer.has_cards else None,
+            crop=activation_crop(output.shape, layer.channel_axis) if layer.has_cards else None,
         )
-        layer.output = self.meter.measure(data, function.context, request)
+        layer.output = self.meter.measure(output.data, function.context, request)
         return layer
 
     def measure_unnamed(self, output: nn.Variable) -> None:

@@ -90,7 +90,12 @@ def build(name):
     return getattr(PF, name)(PF.convolution(batch(0, MAPS), 4, (1, 1), name="first"), *arguments)
 
 
-@pytest.mark.parametrize("name", sorted({*EVERY_PF, *LAYERS} - NO_LAYERS - {n for n in EVERY_PF if n[0] == "_"}))
+every_layer = pytest.mark.parametrize(
+    "name", sorted({*EVERY_PF, *LAYERS} - NO_LAYERS - {n for n in EVERY_PF if n[0] == "_"})
+)
+
+
+@every_layer
 def test_every_parametric_function_trains_to_the_same_weights(name, warned):
     def train(watched):
         nn.clear_parameters()
@@ -113,7 +118,7 @@ def test_every_parametric_function_trains_to_the_same_weights(name, warned):
         assert name not in INNER_GRAPHS or [row["op"] for row in layers.values()].count(INNER_GRAPHS[name]) == 1
 
 
-@pytest.mark.parametrize("name", sorted({*EVERY_PF, *LAYERS} - NO_LAYERS - {n for n in EVERY_PF if n[0] == "_"}))
+@every_layer
 def test_every_parametric_function_trains_to_the_same_weights_in_a_dynamic_graph(name, warned):
     def train(watched):
         nn.clear_parameters()
