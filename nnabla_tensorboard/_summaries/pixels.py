@@ -92,5 +92,5 @@ def square_columns(count: int) -> int:
 
 
 def enlarge(images: np.ndarray, factor: int) -> np.ndarray:
-    """(N, H, W, C), with each pixel as a square."""
-    return images if factor < 2 else images.repeat(factor, axis=1).repeat(factor, axis=2)
+    """(N, H, W, C), with each pixel as a square. Whole rows repeat far faster than pixels, so they come last."""
+    return images if factor < 2 else images.repeat(factor, axis=2).repeat(factor, axis=1)

@@ -7,7 +7,7 @@ from typing import Sequence
 
 import numpy as np
 
-from .._summaries.pixels import grid, to_uint8
+from .._summaries.pixels import enlarge, grid, square_columns, to_uint8
 
 MAX_CHANNELS = 64
 MAX_SAMPLES = 64  # Rows of a heat map. Maps and sequences show the first sample only.
@@ -15,6 +15,10 @@ MAX_MAP_SIDE = 128
 MAX_HEAT_SIDE = 512
 _SMALL_PICTURE = 400
 _GAP, _GAP_GREY = 2, 110
+_LEVELS = 255  # On each side of zero.
+_RAMP = np.linspace(0, 1, _LEVELS + 1)[:, None]
+# From the most negative to the most positive, and last, what is not finite.
+_PALETTE = to_uint8(np.concatenate((_RAMP[:0:-1] * (0.2, 0.6, 1.3), _RAMP * (1.3, 0.8, 0.3), [(0, 1, 0)])))
 
 
 def activation_crop(shape: Sequence[int], channel_axis: int) -> list[slice]:
@@ -34,7 +38,7 @@ def activation_picture(crop: np.ndarray, channel_axis: int) -> np.ndarray:
     if crop.ndim < 4:
         heat = _colours(np.atleast_2d(crop) if crop.ndim < 3 else np.moveaxis(crop, channel_axis, -1)[0])
         across = max(1, _SMALL_PICTURE // heat.shape[1])
-        return heat.repeat(max(1, min(_SMALL_PICTURE // 2 // heat.shape[0], 32)), 0).repeat(across, 1)
+        return heat.repeat(across, 1).repeat(max(1, min(_SMALL_PICTURE // 2 // heat.shape[0], 32)), 0)
     maps = np.moveaxis(crop, channel_axis, 1)[0]
     return _tiles(_colours(maps.reshape(len(maps), *maps.shape[-2:])))
 
@@ -58,19 +62,21 @@ def _thinned(size: int, side: int) -> slice:
 
 def _scaled(array: np.ndarray) -> np.ndarray:
     """From -1 to 1, on one scale for the whole picture, which an outlier cannot black out."""
-    sizes = np.abs(array[np.isfinite(array) & (array != 0)].astype(np.float64))
-    return (array / (np.percentile(sizes, 99) if sizes.size else np.float64(1))).clip(-1, 1)
+    array = array.astype(np.float32, copy=False)
+    sizes = np.abs(array[np.isfinite(array) & (array != 0)])
+    rank = math.ceil(0.99 * (sizes.size - 1))
+    top = np.partition(sizes, rank)[rank] if sizes.size else 1
+    return array.clip(-top, top) / top
 
 
 def _colours(array: np.ndarray) -> np.ndarray:
-    scaled = _scaled(array.astype(np.float64))[..., None]
-    colours = np.maximum(scaled, 0) * (1.3, 0.8, 0.3) + np.maximum(-scaled, 0) * (0.2, 0.6, 1.3)
-    colours[~np.isfinite(array)] = (0, 1, 0)
-    return to_uint8(colours)
+    levels = np.rint(_scaled(array) * _LEVELS) + _LEVELS
+    levels[~np.isfinite(array)] = -1
+    return _PALETTE.take(levels.astype(np.intp), axis=0)
 
 
 def _tiles(tiles: np.ndarray) -> np.ndarray:
     # The browser would blur a small picture as it enlarged it.
-    columns = math.ceil(math.sqrt(len(tiles)))
+    columns = square_columns(len(tiles))
     zoom = math.ceil(_SMALL_PICTURE / (columns * max(tiles.shape[1:3])))
-    return grid(tiles.repeat(zoom, 1).repeat(zoom, 2), columns, _GAP, _GAP_GREY)
+    return grid(enlarge(tiles, zoom), columns, _GAP, _GAP_GREY)
