@@ -20,6 +20,7 @@ from nnabla.logger import logger
 from .._history.monitors import PICTURE_ENDINGS, TILE_FAMILY
 from .._history.picture_files import PictureFiles
 from .._nnabla.arrays import NoValueError, read
+from .._nnabla.stock_monitors import is_stock
 from .._summaries import image, pixels
 from .._support.paths import file_stem
 from .._writer.listeners import listeners_of
@@ -242,8 +243,7 @@ class _PictureLog:
                 path.unlink()
 
     def _call_other_adds(self, monitor: MonitorImage, index: int, batch: np.ndarray) -> None:
-        """`nnabla.autolog` replaces the stock `add`, and a user's other base class may override it."""
-        if getattr(super(MonitorImage, monitor).add, "__globals__", None) is not vars(stock):
+        if not is_stock(super(MonitorImage, monitor).add):
             as_is = copy.copy(monitor)
             as_is.normalize_method, as_is.verbose = np.asarray, False
             try:

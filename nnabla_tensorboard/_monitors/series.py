@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 from nnabla import monitor as stock
@@ -14,6 +14,7 @@ from .._history.history import OUT_OF_ORDER
 from .._history.monitors import SERIES_FAMILY
 from .._history.text_files import SERIES, SeriesFile
 from .._nnabla.arrays import NoValueError, read
+from .._nnabla.stock_monitors import is_stock
 from .._support.notices import Notices
 from .._support.process import Exit, after_fork, at_exit
 from .._writer.listeners import listeners_of, subscriptions
@@ -77,22 +78,25 @@ class MonitorSeries(stock.MonitorSeries):
             if self.buf and getattr(numbers, "shape", ()) != getattr(self.buf[0], "shape", ()):
                 # NumPy cannot average arrays of different shapes, such as an epoch's last, shorter batch.
                 self.buf, numbers = [np.mean(earlier) for earlier in self.buf], np.mean(numbers)
-            if index - self.flush_at < self.interval:
+            if is_held := index - self.flush_at < self.interval:
                 super().add(index, numbers)
                 if log and step is not None:
-                    _note_unfinished(self, log, index, step, numbers)
+                    _note_unfinished(self, log, index)
             else:
                 if not self.buf and isinstance(numbers, np.ndarray):
                     numbers = numbers.mean()
                 mean = float(np.mean([*self.buf, numbers]) if self.buf else numbers)
-                if add_without_file(self, log, super().add, index, numbers) and log:
+                if _end_interval(self, log, super().add, index, numbers) and log:
                     log.append(f"{index} {mean:g}\n")
                 if log:
                     _unfinished.pop(_key(log), None)
                     log.write_scalar("", mean, step)
         if subscriptions and step is not None:
+            tag, mean = log.owner.name if log else self.name, _mean(numbers)
+            if log and is_held and not math.isfinite(mean):  # The alarm must not wait for the end of the interval.
+                log.output.announce(tag, step, mean)
             for listener in listeners_of(log.output.directory if log else None):
-                listener.on_add(log.owner.name if log else self.name, step, _mean(numbers))
+                listener.on_add(tag, step, mean)
 
 
 MonitorScalar = MonitorSeries
@@ -116,16 +120,24 @@ def _numbers(notices: Notices, name: str, value: Any) -> Any:
     return numbers
 
 
+def _end_interval(series: MonitorSeries, log: TextLog | None, add: Callable[..., None], index: int, last: Any) -> bool:
+    """Returns whether the text line is ours to write. `add` is that of the next class in line."""
+    if log and not series.verbose and series.sp == log.path and is_stock(add):
+        series.flush_at, series.buf = index, []  # All that `add` would do, after taking the mean a second time.
+        return True
+    return add_without_file(series, log, add, index, last)
+
+
 def _mean(numbers: Any) -> float:
     """`np.mean` takes several times as long, which counts at every step."""
-    return float(numbers.sum(dtype=float) / numbers.size if isinstance(numbers, np.ndarray) else numbers)
+    return float(np.add.reduce(numbers, None, float) / numbers.size if isinstance(numbers, np.ndarray) else numbers)
 
 
 def _key(log: TextLog) -> tuple[str, str]:
     return log.directory.real_path, log.owner.name
 
 
-def _note_unfinished(series: MonitorSeries, log: TextLog, index: int, step: int, value: Any) -> None:
+def _note_unfinished(series: MonitorSeries, log: TextLog, index: int) -> None:
     if index > series.flush_at:
         _unfinished[_key(log)] = series
     else:  # A point there would make TensorBoard drop the later ones.
@@ -136,9 +148,6 @@ def _note_unfinished(series: MonitorSeries, log: TextLog, index: int, step: int,
                 f"{series.name!r}: index {index} comes after {series.flush_at}, and a series logs nothing until its "
                 "index has passed that. To start again, make the monitors again. To go on, keep counting up.",
             )
-    # The alarm must not wait for the end of the interval.
-    if subscriptions and not math.isfinite(mean := _mean(value)):
-        log.output.announce(log.owner.name, step, mean)
 
 
 def _finish_interval(key: tuple[str, str]) -> None:

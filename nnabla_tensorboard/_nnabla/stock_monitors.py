@@ -1,4 +1,4 @@
-"""Notices NNabla's own monitors being made, by a module whose import has not been changed."""
+"""Tells NNabla's own monitors and their methods from ours and from other people's."""
 
 from __future__ import annotations
 
@@ -10,8 +10,16 @@ from nnabla import monitor as stock
 Callback = Callable[[str, str, Any], None]
 
 
+def is_stock(method: Callable[..., Any]) -> bool:
+    """`nnabla.autolog` replaces the stock `add`, and a user's other base class may override it."""
+    return getattr(method, "__globals__", None) is vars(stock)
+
+
 def on_stock_monitor(callback: Callback) -> Callback:
-    """Call `callback` with the class's name, the monitor's name and its Monitor. Subclasses are not reported."""
+    """Call `callback` with the class's name, the monitor's name and its Monitor. Subclasses are not reported.
+
+    Such a monitor is made by a module whose import has not been changed.
+    """
     for kind in (stock.MonitorSeries, stock.MonitorTimeElapsed, stock.MonitorImage, stock.MonitorImageTile):
         kind.__init__ = _reporting(kind, callback)
     return callback
