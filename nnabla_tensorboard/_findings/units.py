@@ -77,9 +77,8 @@ def dead_units(looks: Looks, evidence: Evidence) -> Sign | None:
 def saturated_units(looks: Looks, evidence: Evidence) -> Sign | None:
     from_start = saturated_layers(looks, limit.SATURATED_AT_START) if is_fresh(looks, evidence) else []
     layers = [layer for layer in from_start if len(layer.looks) == len(looks)]
-    if not layers and is_stuck(
-        looks, evidence
-    ):  # A network that has learned its task may saturate as much as it likes.
+    # A network that has learned its task may saturate as much as it likes.
+    if not layers and is_stuck(looks, evidence):
         layers = saturated_layers(looks, limit.SATURATED)
     if not layers:
         return None

@@ -7,7 +7,7 @@ from nnabla.ext_utils import import_extension_module
 
 
 def is_cuda(context: nn.Context) -> bool:
-    return any(backend.startswith(("cuda", "cudnn")) for backend in context.backend[:1])
+    return bool(context.backend) and context.backend[0].startswith(("cuda", "cudnn"))
 
 
 def reduces_on_device(context: nn.Context) -> bool:

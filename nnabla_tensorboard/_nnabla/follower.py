@@ -6,12 +6,11 @@ that are passed to that one call, which other threads and NNabla's inner graphs 
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import numbers
 import threading
 from time import perf_counter
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, NamedTuple, Sequence
 
 import nnabla as nn
 import numpy as np
@@ -19,19 +18,18 @@ from nnabla.solver import Solver
 
 from .._support.process import fork_safe_lock
 from . import devices
-from .arrays import has_data, view
 from .patching import Method, wrap_function, wrap_method
 from .signals import belongs_to_script, unwrapped
 
 UPDATE, SCALE, ZERO = "update", "scale_grad", "zero_grad"
 CHECKS = ("check_inf_grad", "check_nan_grad", "check_inf_or_nan_grad")
 ADJUSTMENTS = ("weight_decay", "clip_grad_by_norm")
+_REGROUPINGS = ("set_parameters", "remove_parameters", "clear_parameters")
 
 Hook = Callable[[Any], None]
 
 
-@dataclasses.dataclass(eq=False)
-class Pass:
+class Pass(NamedTuple):
     """One call of `forward`, `forward_all` or `backward`."""
 
     roots: Sequence[nn.Variable]
@@ -44,23 +42,13 @@ class Pass:
         """Whether it may be part of a training step."""
         return not self.clears_buffers and any(root.need_grad for root in self.roots)
 
-    @functools.cached_property
-    def loss(self) -> float | None:
-        """Before a backward pass, its loss, if that is one number and can be read without waiting for a GPU."""
-        (root,) = self.roots
-        if root.size != 1 or devices.reduces_on_device(training_context()) or not has_data(root):
-            return None
-        return None if root.parent.info.type_name == "Sink" else view(root.data).item()
 
-
-@dataclasses.dataclass
-class Seconds:
+class _Seconds:
     """A thread's running totals. The first three leave the observers' own time out."""
 
-    forward: float = 0.0
-    backward: float = 0.0
-    update: float = 0.0  # All of the solvers' methods.
-    followed: float = 0.0  # Those three, and the observers.
+    forward = backward = 0.0
+    update = 0.0  # All of the solvers' methods.
+    followed = 0.0  # Those three, and the observers.
 
 
 class Observer:
@@ -68,7 +56,7 @@ class Observer:
 
     thread = 0  # The id of the thread that it follows. `follow` sets it.
     innermost = False  # A clock must not count the other observers.
-    times_passes = False  # If so, a pass on a GPU is waited for, so that `Seconds` has its true time.
+    times_passes = False  # If so, a pass on a GPU is waited for, so that `seconds_so_far` has its true time.
 
     def before_pass(self, run: Pass) -> bool:
         """Return True to hear of this pass's functions."""
@@ -99,7 +87,7 @@ class Observer:
 class _ThreadState(threading.local):
     def __init__(self) -> None:
         self.busy = False  # In a followed call. The passes of a PythonFunction, and our own, are not the script's.
-        self.seconds = Seconds()
+        self.seconds = _Seconds()
         self.entered = 0.0  # When it became busy.
         self.dynamic = False  # Whether a function has run under auto_forward since the last forward pass.
         self.context: nn.Context | None = None  # That of the last backward pass.
@@ -109,6 +97,7 @@ class _ThreadState(threading.local):
 
 
 state = _ThreadState()
+regroupings = 0  # How often any solver has been told which parameters to hold. Asking a solver takes far longer.
 _observers: tuple[Observer, ...] = ()
 _lock = fork_safe_lock()
 
@@ -139,10 +128,10 @@ def training_context() -> nn.Context:
     return state.context or nn.get_current_context()
 
 
-def seconds_so_far() -> Seconds:
-    """Up to now, also from within a followed call."""
-    seconds = state.seconds
-    return dataclasses.replace(seconds, followed=seconds.followed + state.busy * (perf_counter() - state.entered))
+def seconds_so_far() -> tuple[float, float, float, float]:
+    """Running totals: in forward passes, in backward passes, in solvers, and outside those and the observers."""
+    seconds, now = state.seconds, state.entered if state.busy else perf_counter()
+    return seconds.forward, seconds.backward, seconds.update, now - seconds.followed
 
 
 class OwnWork:
@@ -159,12 +148,8 @@ class OwnWork:
             state.seconds.followed += perf_counter() - state.entered
 
 
-def tell(observer: Any, method: str, *arguments: Any) -> Any:
-    """Call a method, and hand what goes wrong in it to `observer.fail`."""
-    return guarded(observer, getattr(observer, method), *arguments)
-
-
 def guarded(observer: Any, action: Callable[..., Any], *arguments: Any) -> Any:
+    """Call `action`, and hand what goes wrong in it to `observer.fail`."""
     try:
         return action(*arguments)
     except Exception as error:
@@ -187,6 +172,8 @@ def _install_once() -> None:
     wrap_method(nn.function.Function, "_cg_call", _auto_forward)
     for method in (UPDATE, SCALE, ZERO, *CHECKS, *ADJUSTMENTS):
         wrap_method(Solver, method, functools.partial(_solver_method, method))
+    for method in _REGROUPINGS:
+        wrap_method(Solver, method, _regrouping)
 
 
 def _forward(original: Method) -> Method:
@@ -224,7 +211,7 @@ def _loss_scale(last_function: Any, grad: Any) -> float:
     """A seed of 1 or less is part of the loss: it averages accumulated batches, or turns the sign."""
     if isinstance(grad, np.ndarray) and grad.size == 1:
         grad = grad.item()
-    if not (isinstance(grad, numbers.Real) and 1 < float(grad) < np.inf):
+    if not (isinstance(grad, (int, float, numbers.Real)) and 1 < float(grad) < np.inf):  # `Real` is the slow test.
         return 1.0
     ignored = last_function.info.args.get("one_input_grad")  # By F.sink, unless it is told otherwise.
     return 1.0 if ignored else float(grad)
@@ -243,7 +230,8 @@ def _auto_forward(original: Method) -> Method:
             state.seconds.forward += perf_counter() - start
             for observer in _observers:
                 if observer.thread == threading.get_ident():
-                    tell(observer, "after_auto_forward", result[0] if isinstance(result, (tuple, list)) else result)
+                    output = result[0] if isinstance(result, (tuple, list)) else result
+                    guarded(observer, observer.after_auto_forward, output)
             return result
         finally:
             state.busy = False
@@ -262,18 +250,19 @@ def _run(run: Pass, call: Method, pre_hook: Hook | None, post_hook: Hook | None)
     if not observers:
         return call(pre_hook, post_hook)
     with OwnWork():
-        hooks = _Hooks([each for each in observers if tell(each, "before_pass", run)], run, pre_hook, post_hook)
+        hooked = [each for each in observers if guarded(each, each.before_pass, run)]
+        hooks = _Hooks(hooked, run, pre_hook, post_hook) if hooked else None
         start = perf_counter()
-        result = hooks.around(call) if hooks.observers else call(pre_hook, post_hook)
-        if any(each.times_passes for each in observers) and run.trains:
-            devices.wait_for(run.roots[0].parent.context)
-        seconds = perf_counter() - start - hooks.seconds
+        result = hooks.around(call) if hooks else call(pre_hook, post_hook)
+        if devices.is_cuda(context := training_context()) and run.trains and any(o.times_passes for o in observers):
+            devices.wait_for(context)
+        seconds = perf_counter() - start - (hooks.seconds if hooks else 0)
         if run.backward:
             state.seconds.backward += seconds
         else:
             state.seconds.forward += seconds
         for observer in reversed(observers):
-            tell(observer, "after_pass", run)
+            guarded(observer, observer.after_pass, run)
     return result
 
 
@@ -286,7 +275,7 @@ class _Hooks:
     """One pass's function hooks: the script's own, if it gave any, and the observers inside them."""
 
     def __init__(self, observers: list[Observer], run: Pass, pre_hook: Hook | None, post_hook: Hook | None) -> None:
-        self.observers = observers
+        self._observers = observers
         self.seconds = 0.0
         self._backward = run.backward
         self._pre_hook, self._post_hook = pre_hook, post_hook
@@ -304,10 +293,10 @@ class _Hooks:
     def _before(self, function: Any) -> None:
         if self._pre_hook:
             self._pre_hook(function)
-        self._tell(self.observers, "before_function", function)
+        self._tell(self._observers, "before_function", function)
 
     def _after(self, function: Any) -> None:
-        self._tell(self.observers[::-1], "after_function", function)
+        self._tell(self._observers[::-1], "after_function", function)
         if self._post_hook:
             self._post_hook(function)
 
@@ -315,7 +304,7 @@ class _Hooks:
         try:
             start = perf_counter()
             for observer in observers if self._held is None else ():
-                tell(observer, method, function, self._backward)
+                guarded(observer, getattr(observer, method), function, self._backward)
             self.seconds += perf_counter() - start
         except BaseException as error:
             self._held = error
@@ -325,20 +314,38 @@ def _solver_method(method: str, original: Method) -> Method:
     def call(self: Solver, *arguments: Any, **options: Any) -> Any:
         if state.busy:
             return original(self, *arguments, **options)
-        thread = threading.get_ident()
-        observers = [observer for observer in _observers if observer.hears(thread, None)]
-        with OwnWork():
-            for observer in observers:
-                tell(observer, "before_solver", self, method)
-            start = perf_counter()
-            result = original(self, *arguments, **options)
-            state.seconds.update += perf_counter() - start
-            if method == SCALE:
-                scale = arguments[0] if arguments else options["scale"]
-                state.rescaled[self] = state.rescaled.get(self, 1.0) * float(scale)
-            state.checks_gradients |= method in CHECKS
-            for observer in reversed(observers):
-                tell(observer, "after_solver", self, method, result)
+        bound = functools.partial(original, self, *arguments, **options)
+        result = _solve(self, method, bound) if _observers else bound()
+        if method == SCALE:
+            scale = arguments[0] if arguments else options["scale"]
+            state.rescaled[self] = state.rescaled.get(self, 1.0) * float(scale)
+        elif method in CHECKS:
+            state.checks_gradients = True
         return result
+
+    return call
+
+
+def _solve(solver: Solver, method: str, call: Method) -> Any:
+    thread = threading.get_ident()
+    observers = [observer for observer in _observers if observer.hears(thread, None)]
+    with OwnWork():
+        for observer in observers:
+            guarded(observer, observer.before_solver, solver, method)
+        start = perf_counter()
+        result = call()
+        state.seconds.update += perf_counter() - start
+        for observer in reversed(observers):
+            guarded(observer, observer.after_solver, solver, method, result)
+    return result
+
+
+def _regrouping(original: Method) -> Method:
+    def call(self: Solver, *arguments: Any, **options: Any) -> Any:
+        global regroupings
+        try:
+            return original(self, *arguments, **options)
+        finally:
+            regroupings += 1
 
     return call

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._nnabla import devices
 from .._nnabla.arrays import has_data, is_written, view
-from .._nnabla.follower import Pass, training_context
+from .._nnabla.follower import training_context
 from .._nnabla.links import losses_of
 from .._watchers.meter import Meter
 from .._watchers.origin import BACKWARD, MAX_SKIPPED_UPDATES, WEIGHTS, Origin, Trace
@@ -31,13 +31,10 @@ class Alarm:
         self._suspect: Origin | None = None
         self._skipped = 0
 
-    def check_loss(self, run: Pass, passes: Passes) -> None:
-        """Call it before the backward pass, which frees the evidence."""
-        if self.rang or self._suspect:
+    def check_loss(self, root: nn.Variable, number: float | None, passes: Passes) -> None:
+        """Call it before the backward pass, which frees the evidence. `number` is from `plain_loss`."""
+        if self.rang or self._suspect or (number is not None and math.isfinite(number)):
             return
-        if run.loss is not None and math.isfinite(run.loss):
-            return
-        root = run.roots[0]
         bad = _non_finite(((loss, loss.data) for loss in losses_of(root) if has_data(loss)), root.parent.context)
         if bad:
             passes.probe.meter.finish()
@@ -80,6 +77,13 @@ class Alarm:
         if origin and not self.rang:
             self.rang = True
             self._report(origin)
+
+
+def plain_loss(root: nn.Variable) -> float | None:
+    """Before a backward pass, its loss, if that is one number and can be read without waiting for a GPU."""
+    if root.size != 1 or devices.reduces_on_device(training_context()) or not has_data(root):
+        return None
+    return None if root.parent.info.type_name == "Sink" else view(root.data).item()
 
 
 def _non_finite(arrays: Iterable[tuple[nn.Variable, nn.NdArray]], context: nn.Context) -> list[nn.Variable]:

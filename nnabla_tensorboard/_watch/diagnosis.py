@@ -12,15 +12,16 @@ from .._findings.judge import Judge
 from .._findings.losses import binned, is_loss
 from .._findings.signs import listed
 from .._monitors.directory import MonitorDirectory
-from .._nnabla.follower import Pass, guarded
+from .._nnabla.follower import Pass, guarded, state
 from .._summaries.finding import Finding
+from .._support.notices import logger
 from .._watchers.evidence import NonFinite, Point, Timing
 from .._watchers.evidence_collector import Collector
 from .._watchers.origin import DATA, Origin
 from .._writer import listeners
 from .diagnosis_outlets import Outlets
+from .solvers import Track
 from .stopwatch import Stopwatch
-from .subscriber import Subscriber, Update
 
 if TYPE_CHECKING:
     from .training import Training
@@ -29,11 +30,15 @@ _LONGEST_GAP = 100  # Between two looks, unless the interval is longer.
 _MOST_TIMINGS, _MOST_POINTS, _MOST_SERIES = 100, 1024, 64
 
 
-class Diagnosis(Subscriber):
-    """A rule counts rounds from the start of watching. The script's steps may be known only later."""
+class Diagnosis:
+    """The training thread calls it. If it raises, it hears no more, and the rest of `watch` goes on.
+
+    A rule counts rounds from the start of watching. The script's steps may be known only later.
+    """
 
     def __init__(self, training: Training) -> None:
-        super().__init__(training)
+        self.training = training
+        self.failed = False
         self._collector = self._new_collector()
         self._evidence = self._collector.evidence
         self._judge = Judge()
@@ -49,7 +54,8 @@ class Diagnosis(Subscriber):
             guarded(self, self._examine)
         return self._findings
 
-    def before_pass(self, run: Pass) -> bool:
+    def before_pass(self, run: Pass, loss: float | None) -> bool:
+        """Returns whether to call `before_function` in this pass."""
         round_ = self.training.round
         if round_ > self._begun_round:
             self._begin_round(round_)
@@ -59,30 +65,30 @@ class Diagnosis(Subscriber):
             self._collector.before_forward(run, round_)
             return False
         rates = {track.name: track.solver.learning_rate() for track in self.training.tracks.all}
-        return self._collector.before_backward(run, round_, rates)
+        return self._collector.before_backward(run, round_, loss, rates)
 
-    def before_function(self, function: Any, backward: bool) -> None:
+    def before_function(self, function: Any) -> None:
         self._collector.before_function(function)
 
-    def before_update(self, update: Update) -> None:
-        self._collector.before_update(
-            update.name, update.parameters.values(), update.learning_rate, update.gradient_factor
-        )
+    def before_update(self, name: str, track: Track) -> None:
+        factor = 1.0 if track.solver in state.rescaled else 1 / state.loss_scale
+        self._collector.before_update(name, track.parameters.values(), track.solver.learning_rate(), factor)
 
-    def after_update(self, update: Update) -> None:
-        if self._collector.after_update(update.name, update.round) or self._nan_is_new:
+    def after_update(self, name: str, round_: int) -> None:
+        if self._collector.after_update(name, round_) or self._nan_is_new:
             self._examine()
             if self._judge.has_new_suspicion:
-                self._collector.schedule.look_closely(update.round + 1)
+                self._collector.schedule.look_closely(round_ + 1)
 
     def on_non_finite(self, round_: int, origin: Origin) -> bool:
-        """It is judged after this step's update, whose look may show the cause."""
+        """Returns that the user will be told. It is judged after this step's update, whose look may show the cause."""
         message = f"{origin.sentence[0].upper()}{origin.sentence[1:]}\n{origin.evidence}".rstrip()
         self._evidence.non_finite = NonFinite(round_, origin.layer, message, origin.where == DATA)
         self._nan_is_new = True
         return True
 
     def on_start(self, directory: MonitorDirectory, first_step: int) -> None:
+        """The steps are known from now on. Nothing may be logged before."""
         self._outlets = Outlets(directory, first_step)
 
     def conclude(self) -> None:
@@ -100,7 +106,8 @@ class Diagnosis(Subscriber):
         self._release()
 
     def fail(self, error: Exception) -> None:
-        super().fail(error)
+        self.failed = True
+        logger.warning(f"watch has stopped looking for faults, and training goes on: {error!r}")
         self._release()
 
     def parameters(self) -> Mapping[str, nn.Variable]:

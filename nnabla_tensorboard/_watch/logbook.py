@@ -62,7 +62,7 @@ class Logbook:
 
     def advance(self, round_: int, labelled: bool) -> None:
         """Write what is ready. `labelled` says that the script has had its turn to log the index of `round_`."""
-        if round_ < 0 and not self._waiting:
+        if not self._waiting and (round_ < 0 or (self.report and not self._held)):
             return
         if not self.clock.settled and (self.clock.has_only_epochs or self._waited_enough(round_)):
             self.clock.guess(self.earlier_updates)
@@ -70,8 +70,10 @@ class Logbook:
             step = self.clock.step_of(round_)
             complete = not self.several_solvers and (labelled or not self.clock.follows_script)
             self._write(step + complete)
-            if self._system and labelled:
-                self._system.add(step)
+
+    def sample_system(self, round_: int) -> None:
+        if self._system and self.clock.settled:
+            self._system.add(self.clock.step_of(round_))
 
     def finish(self) -> None:
         """Write all, at the best steps that there are."""

@@ -10,6 +10,7 @@ import nnabla as nn
 from nnabla.solver import Solver
 
 from .._graph.model import common, split
+from .._nnabla import follower
 from .._nnabla.parameters import numbered
 from .._nnabla.search import instances_of
 from .._nnabla.solvers import is_abandoned, packed_in
@@ -31,9 +32,13 @@ class Track:
     roots: frozenset[int] = frozenset()  # The hashes of the Variables whose passes led to its last update.
     parameters: dict[str, nn.Variable] = dataclasses.field(default_factory=dict)  # Under our names, in their order.
     _held: set[int] = dataclasses.field(default_factory=set)
+    _refreshed: tuple[int, int] | None = None
 
     def refresh(self, names: Names, networks: Callable[[], list[Layers]]) -> None:
         """It runs at every update, so it looks names up only when the solver's parameters have changed."""
+        last, self._refreshed = self._refreshed, (id(self.solver), follower.regroupings)
+        if last == self._refreshed:
+            return
         held = {hash(variable): variable for variable in self.solver.get_parameters().values()}
         if held.keys() != self._held:
             self._held = set(held)
@@ -100,9 +105,8 @@ class Tracks:
             self._expected = set(map(hash, _held_by(self.given or instances_of(Solver)) - _held_by([track.solver])))
         held = set(map(hash, _held_by(each.solver for each in self.all))) | self._expected
         others = {variable for variable in named if hash(variable) in held} - set(track.parameters.values())
-        self._shares_network |= any(
-            variable.need_grad for variable in others
-        )  # Not a solver kept for saving an average.
+        # A solver that is kept only for saving an average holds nothing that needs a gradient.
+        self._shares_network |= any(variable.need_grad for variable in others)
         return others
 
     @property

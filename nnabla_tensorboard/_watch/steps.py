@@ -104,15 +104,13 @@ class StepClock:
 
     def _advance(self, series: _Series, mark: _Mark) -> None:
         last, series.last = series.last, mark
-        made = [count - last.updates.get(solver, 0) for solver, count in mark.updates.items()]
-        fewest = min((count for count in made if count > 0), default=0)
         step, stride = mark.index - series.leads, mark.round - last.round
         if series is not self._clock:
-            if fewest > MAX_UPDATES_PER_ITERATION * (mark.index - last.index):
+            made = [count - last.updates.get(solver, 0) for solver, count in mark.updates.items()]
+            if min(filter(None, made), default=0) > MAX_UPDATES_PER_ITERATION * (mark.index - last.index):
                 return self._dismiss(series)
             silent = mark.round - self._anchor[1] > 2 * self._stride
-            behind = self.settled and step < self.step_of(last.round)
-            if behind or not (stride < self._stride or silent):
+            if not (stride < self._stride or silent) or (self.settled and step < self.step_of(last.round)):
                 return None
         self._clock, self._stride, self._anchor, self.settled = series, stride, (step, mark.round), True
         self.rate = (mark.index - series.first.index) / (mark.round - series.first.round)

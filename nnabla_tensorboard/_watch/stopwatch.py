@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from time import perf_counter
 from typing import NamedTuple
 
 from .._nnabla import follower
@@ -19,15 +18,13 @@ class Times(NamedTuple):
 
 class Stopwatch:
     def __init__(self) -> None:
-        self._last: tuple[int, float, follower.Seconds] | None = None
+        self._last: tuple[int, tuple[float, ...]] | None = None
 
     def lap(self, round_: int) -> Times | None:
         """Since the last lap. Call it at the same point of each round."""
-        now, totals = perf_counter(), follower.seconds_so_far()
-        last, self._last = self._last, (round_, now, totals)
+        totals = follower.seconds_so_far()
+        last, self._last = self._last, (round_, totals)
         if last is None or last[0] >= round_:
             return None
-        then, start, before = last
-        outside = max(now - start - (totals.followed - before.followed), 0)
-        seconds = totals.forward - before.forward, totals.backward - before.backward, totals.update - before.update
-        return Times(*(each / (round_ - then) for each in (*seconds, outside)))
+        then, before = last
+        return Times._make([max(now - earlier, 0) / (round_ - then) for now, earlier in zip(totals, before)])

@@ -1,4 +1,4 @@
-"""Follows one training: decides what to measure, and when, and tells the subscribers."""
+"""Follows one training: decides what to measure, and when, and tells the diagnosis."""
 
 from __future__ import annotations
 
@@ -10,13 +10,14 @@ import nnabla as nn
 from nnabla.solver import Solver
 
 from .._nnabla import follower
-from .._nnabla.follower import Pass, tell
+from .._nnabla.follower import Pass, guarded
 from .._nnabla.search import instances_of
 from .._nnabla.solvers import earlier_updates
 from .._support.notices import logger
 from .._watchers.layers import Layers
 from .._watchers.origin import Origin
-from .alarm import Alarm
+from .alarm import Alarm, plain_loss
+from .diagnosis import Diagnosis
 from .logbook import Logbook
 from .measurement import UpdateProbe
 from .names import Names
@@ -25,7 +26,6 @@ from .selection import Selection
 from .solvers import Track, Tracks
 from .steps import RoundSchedule
 from .stopwatch import Stopwatch
-from .subscriber import Subscriber, Update
 
 _FIRST_STEP_ROUNDS = 8  # A GAN's second network may show up this late in the first iteration.
 
@@ -39,19 +39,17 @@ class Training(follower.Observer):
         self, logbook: Logbook, interval: int, tracks: Tracks, names: Names, selection: Selection, activations: bool
     ) -> None:
         self.interval = interval
-        self.subscribers: list[Subscriber] = []
+        self.diagnosis: Diagnosis | None = None
         self.failed = False
         self.logbook, self.tracks = logbook, tracks
         self._names, self._selection, self._activations = names, selection, activations
         self._passes = Passes(names)
         self._alarm = Alarm(self._on_non_finite)
-        self._measuring_layers = self._thread_trains = False
-        self._hooked: list[Subscriber] = []
+        self._measuring_layers = self._diagnosing_pass = self._thread_trains = False
         self._probes: dict[Solver, UpdateProbe] = {}  # Of the updates that are due, and have begun.
-        self._adjusted: dict[Solver, list[str]] = {}
         self._periods = RoundSchedule(logbook.clock, interval)
         self._stopwatch = Stopwatch()
-        logbook.on_start = functools.partial(self.tell_subscribers, "on_start")
+        logbook.on_start = functools.partial(self.diagnose, Diagnosis.on_start)
 
     @property
     def round(self) -> int:
@@ -78,13 +76,14 @@ class Training(follower.Observer):
         """All of the process, whether they have updated or not. It searches the process, so call it rarely."""
         return instances_of(Solver)
 
-    def tell_subscribers(self, method: str, *arguments: Any) -> list[Subscriber]:
-        """Returns those that answered True."""
-        return _tell_each(self.subscribers, method, *arguments)
+    def diagnose(self, method: Callable[..., Any], *arguments: Any) -> bool:
+        """Call a method of the Diagnosis, if there is one that works. Returns whether it answered True."""
+        diagnosis = self.diagnosis
+        return bool(diagnosis and not diagnosis.failed and guarded(diagnosis, method, diagnosis, *arguments))
 
     def release(self) -> None:
         """Let go of the script's graphs and solvers."""
-        self._passes, self._probes, self._adjusted, self.tracks.all = Passes(self._names), {}, {}, []
+        self._passes, self._probes, self.tracks.all = Passes(self._names), {}, []
 
     def hears(self, thread: int, run: Pass | None) -> bool:
         """`watch` may be called in one thread, and the training run in another, as `nnabla_cli` does."""
@@ -101,24 +100,22 @@ class Training(follower.Observer):
         self.logbook.advance(self.tracks.round, labelled=True)
         self._passes.note(run)
         self._measuring_layers = self._activations and self._prepare_layers(run)
+        loss = None
         if run.backward:
-            self._probes, self._adjusted = {}, {}
-            self._alarm.check_loss(run, self._passes)
-        self._hooked = self.tell_subscribers("before_pass", run)
-        return self._measuring_layers or bool(self._hooked)
+            self._probes, loss = {}, plain_loss(run.roots[0])
+            self._alarm.check_loss(run.roots[0], loss, self._passes)
+        self._diagnosing_pass = self.diagnose(Diagnosis.before_pass, run, loss)
+        return self._measuring_layers or self._diagnosing_pass
 
     def before_function(self, function: Any, backward: bool) -> None:
         if backward and self._measuring_layers:
             self._passes.probe.measure_gradient(function)
-        _tell_each(self._hooked, "before_function", function, backward)
+        if self._diagnosing_pass:
+            self.diagnose(Diagnosis.before_function, function)
 
     def after_function(self, function: Any, backward: bool) -> None:
         if not backward and self._measuring_layers:
             self._passes.probe.measure_output(function)
-        _tell_each(self._hooked, "after_function", function, backward)
-
-    def after_pass(self, run: Pass) -> None:
-        self.tell_subscribers("after_pass", run)
 
     def after_auto_forward(self, output: nn.Variable) -> None:
         self._begin_passes()
@@ -138,7 +135,7 @@ class Training(follower.Observer):
             self._alarm.before_update(track, self._passes)
             if solver in self._probes:
                 self._probes[solver].before_update()
-            self.tell_subscribers("before_update", self._update(track))
+            self.diagnose(Diagnosis.before_update, self.tracks.name(track), track)
 
     def after_solver(self, solver: Solver, method: str, result: Any) -> None:
         if not self.tracks.follows(solver):
@@ -148,8 +145,6 @@ class Training(follower.Observer):
         elif method in follower.CHECKS and result:  # The script will skip this update.
             self._alarm.on_skip(self._track_of(solver), self._passes)
             self._passes.used = True
-        elif method in follower.ADJUSTMENTS:
-            self._adjusted.setdefault(solver, []).append(method)
 
     def fail(self, error: Exception) -> None:
         follower.unfollow(self)
@@ -160,6 +155,7 @@ class Training(follower.Observer):
     def _begin_passes(self) -> None:
         if self._passes.used:
             self._passes = Passes(self._names)
+            self.logbook.sample_system(self.tracks.round)
 
     def _track_of(self, solver: Solver) -> Track:
         track = self.tracks.of(solver)
@@ -190,37 +186,27 @@ class Training(follower.Observer):
         likely = [track for track in self.tracks.all if track in owners or track.last_round >= self.tracks.round - 1]
         return (not owners and self._in_first_step()) or any(map(self._is_due, likely))
 
-    def _update(self, track: Track) -> Update:
-        solver = track.solver
-        factor = 1.0 if solver in follower.state.rescaled else 1 / follower.state.loss_scale
-        name, round_, calls = self.tracks.name(track), self.tracks.next_round(track), self._adjusted.get(solver, ())
-        return Update(solver, name, round_, solver.learning_rate(), track.parameters, factor, tuple(calls))
-
     def _end_update(self, track: Track) -> None:
-        update, probe = self._update(track), self._probes.pop(track.solver, None)
-        measurement = probe.finish(update.round, update.name) if probe else None
+        name, round_ = self.tracks.name(track), self.tracks.next_round(track)
+        probe = self._probes.pop(track.solver, None)
+        measurement = probe.finish(round_, name) if probe else None
         if measurement:
             self._alarm.check_weights(measurement)
         self.tracks.count_update(track)
-        self._adjusted.pop(track.solver, None)
         track.roots, self._passes.used = frozenset(self._passes.hashes), True
-        self.tell_subscribers("after_update", update)
+        self.diagnose(Diagnosis.after_update, name, round_)
         if measurement and track.schedule:
-            track.schedule.done(update.round)
-            if self._periods.is_due(update.round):
-                self._periods.done(update.round)
-                measurement.opens_period, measurement.times = True, self._stopwatch.lap(update.round)
+            track.schedule.done(round_)
+            if self._periods.is_due(round_):
+                self._periods.done(round_)
+                measurement.opens_period, measurement.times = True, self._stopwatch.lap(round_)
             self.logbook.hold(measurement)
         self.logbook.several_solvers |= self.tracks.are_several
-        self.logbook.advance(update.round, labelled=False)
+        self.logbook.advance(round_, labelled=False)
 
     def _on_non_finite(self, origin: Origin) -> None:
-        told = bool(self.tell_subscribers("on_non_finite", self.round, origin))
+        told = self.diagnose(Diagnosis.on_non_finite, self.round, origin)
         self.when_known(self.round, functools.partial(self.logbook.write_non_finite, origin, told))
-
-
-def _tell_each(subscribers: list[Subscriber], method: str, *arguments: Any) -> list[Subscriber]:
-    return [each for each in subscribers if not each.failed and tell(each, method, *arguments)]
 
 
 def _is_alive(thread: int) -> bool:

@@ -78,10 +78,8 @@ class Watch:
     def __init__(self, training: Training, findings: bool) -> None:
         self._training = training
         self._listener = _Listener(training)
-        self._diagnosis = Diagnosis(training) if findings else None
+        self._diagnosis = training.diagnosis = Diagnosis(training) if findings else None
         self._expects_training = True
-        if self._diagnosis:
-            training.subscribers.append(self._diagnosis)
         _open.append(self)
         listeners.subscribe(self._listener)
         follower.follow(training)
@@ -99,7 +97,7 @@ class Watch:
         training = self._training
         self._listener.call(training.logbook.finish)
         with follower.OwnWork():
-            training.tell_subscribers("close")
+            training.diagnose(Diagnosis.close)
         if self._expects_training and training.tracks.round < 0 and not (training.failed or training.logbook.report):
             logger.warning(
                 "watch saw no backward pass followed by a solver's update in this process, and logged nothing."

@@ -86,14 +86,14 @@ class Collector:
         if self._looking_at == age or self.schedule.is_due(age):
             self._computed.extend(run.roots)
 
-    def before_backward(self, run: Pass, age: int, rates: Mapping[str, float]) -> bool:
-        """Returns whether to call `before_function`. `rates` has each solver's learning rate."""
+    def before_backward(self, run: Pass, age: int, loss: float | None, rates: Mapping[str, float]) -> bool:
+        """Returns whether to call `before_function`. `loss` is None if unread. `rates` are the solvers' own."""
         root, reader = run.roots[0], Reader()
         self._plans.note(root, age)
         if not self._pass_count:
             self._passes = []
         self._pass_count += 1
-        if self._is_surprising(run, rates, reader):
+        if self._is_surprising(root, loss, rates, reader):
             self.schedule.look_closely(age)
         if self.schedule.is_due(age):
             self._looking_at = age
@@ -155,13 +155,13 @@ class Collector:
         self.evidence.age = age
         return look is not None
 
-    def _is_surprising(self, run: Pass, rates: Mapping[str, float], reader: Reader) -> bool:
+    def _is_surprising(self, root: nn.Variable, loss: float | None, rates: Mapping[str, float], reader: Reader) -> bool:
         values: dict[Any, float] = dict(rates)
-        # To read the loss at every step would make a device wait. A GAN's losses are told apart by their turn.
-        if self._pass_count == 1 and not reader.on_device:
-            loss = loss_of(run.roots[0], reader) if run.loss is None else run.loss
+        if self._pass_count == 1:
+            if loss is None and not reader.on_device:  # To read it at every step would make a device wait.
+                loss = loss_of(root, reader)
             if loss is not None:
-                values["loss after", self._last_solver] = loss
+                values["loss after", self._last_solver] = loss  # A GAN's losses are told apart by their turn.
         return sum(self._levels[key].jumps(value) for key, value in values.items()) > 0
 
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple, Sequence, TypeVar
+from typing import NamedTuple, Sequence
 
 from .._graph.model import INPUT, OUTPUT, PARAMETER, Node, inputs_first
 from .._graph.roles import Roles
 from .evidence import Doubled
-
-Item = TypeVar("Item")
+from .select import spread
 
 # The layers with weights, and which input those are.
 _KERNEL_INPUT = {
@@ -61,12 +60,12 @@ class Plan:
             if node in self.kernels:
                 self.depths[node] = self.depths[previous] + 1 if previous else 0
 
-        measured = set(_spread(sorted(set(self.depths.values())), _MOST_DEPTHS))
+        measured = set(spread(sorted(set(self.depths.values())), _MOST_DEPTHS))
         self.flows = [node for node, depth in self.depths.items() if depth in measured]
         self.feeds = self._find_feeds()
         self.normalized_feeds = set(filter(self._is_normalized, self.feeds))
         self.hidden = self._find_hidden()
-        self.losses = _spread([n for n in self._functions if n.op in _CLASS_LOSSES | _BINARY_LOSSES], _MOST_FEEDS)
+        self.losses = spread([n for n in self._functions if n.op in _CLASS_LOSSES | _BINARY_LOSSES], _MOST_FEEDS)
         self.doubled = tuple(filter(None, map(_doubled, self._functions)))
         self.output = next(node for node in nodes if node.op == OUTPUT)
         self.chance = _chance(self.output)
@@ -74,12 +73,12 @@ class Plan:
     def _find_feeds(self) -> dict[Node, list[Node] | None]:
         """Each first layer, and the inputs behind it, or None if the graph draws its data at random."""
         feeds: dict[Node, list[Node] | None] = {}
-        for layer in _spread([node for node, depth in self.depths.items() if depth == 0], _MOST_FEEDS):
+        for layer in spread([node for node, depth in self.depths.items() if depth == 0], _MOST_FEEDS):
             behind = list(inputs_first([layer.inputs[0][0]], lambda node: [each for each, _ in node.inputs]))
             if any(node.op.startswith("Rand") and not node.inputs for node in behind):
                 feeds[layer] = None
             elif inputs := [node for node in behind if node.op == INPUT]:
-                feeds[layer] = _spread(inputs, _MOST_FEEDS)
+                feeds[layer] = spread(inputs, _MOST_FEEDS)
         return feeds
 
     def _is_normalized(self, layer: Node) -> bool:
@@ -110,7 +109,7 @@ class Plan:
             if (node.op in RECTIFIERS or node.op in FLAT_ENDS) and before and node in following:
                 hidden = Hidden([], _unit_axis(node, before), self.kernels[before], self.kernels[following[node]])
                 groups.setdefault((hidden.kernel_before, node.op, node.shapes[0]), hidden).uses.append(node)
-        return [hidden._replace(uses=_spread(hidden.uses, _MOST_USES)) for hidden in groups.values()]
+        return [hidden._replace(uses=spread(hidden.uses, _MOST_USES)) for hidden in groups.values()]
 
     def _is_gate(self, node: Node) -> bool:
         if node.op not in ("Sigmoid", "HardSigmoid"):
@@ -165,10 +164,3 @@ def _doubled(node: Node) -> Doubled | None:
 def _chance(output: Node) -> float | None:
     loss = _behind(output, _KEEPS_VALUES | {"Mean"})
     return math.log(classes_of(loss) or 1) or None if loss.op in _CLASS_LOSSES else None
-
-
-def _spread(items: list[Item], most: int) -> list[Item]:
-    """Evenly, with the first and the last."""
-    if len(items) <= most:
-        return items
-    return [items[round(number * (len(items) - 1) / (most - 1))] for number in range(most)]
