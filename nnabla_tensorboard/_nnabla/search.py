@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import itertools
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -19,5 +20,8 @@ def instances_of(kind: type[Item]) -> list[Item]:
         if frozen:
             gc.freeze()
     # By type, because `isinstance` asks a proxy for its class, which runs foreign code.
-    kinds = {each for each in set(map(type, everything)) if issubclass(each, kind)}
-    return [item for item in everything if type(item) in kinds] if kinds else []
+    return list(itertools.compress(everything, map(_with_subclasses(kind).__contains__, map(type, everything))))
+
+
+def _with_subclasses(kind: type) -> set[type]:
+    return {kind}.union(*map(_with_subclasses, type.__subclasses__(kind)))
