@@ -6,16 +6,12 @@ import argparse
 import re
 import shutil
 import sys
-from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any, Mapping, Sequence
+from typing import Any, Mapping, Sequence
 
+from .._support.paths import REPLACED, is_replaced
 from . import table
 from .console import PROGRAM, errors_as_one_line, until_pipe_closes
-
-if TYPE_CHECKING:
-    from .._history.reader import RunLog
-
-Runs = Mapping[str, "RunLog"]
+from .logged_runs import Runs, chosen_tags, runs_under, scalar_tags
 
 # A monitor of layers or of the system has many curves and no result. Its name is the user's, so its tags tell.
 _DETAIL = re.compile(r"(.+?)/(disk_free_gib|(grad_norm|update_ratio|dead)/.+/.+)")
@@ -53,23 +49,19 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
 @errors_as_one_line()
 @until_pipe_closes()
 def main(options: argparse.Namespace) -> None:
-    from .._history.reader import NOTHING_LOGGED, read_runs
-    from .._history.replaced import FOLDER
-
-    runs = read_runs(options.directory)
-    if not runs:
-        raise ValueError(f"{options.directory} holds no event file. {NOTHING_LOGGED}")
-    replaced = [name for name in runs if FOLDER in name.split("/")[:-1]]
-    runs = {name: runs[name] for name in sorted(runs, key=lambda name: (name in replaced, _in_number_order(name)))}
-    tags = list(dict.fromkeys(tag for run in runs.values() for tag, kind in run.tags.items() if kind == "scalar"))
-    shown = _chosen(tags, options.tag) if options.tag else _results(tags)
+    runs = runs_under(options.directory)
+    runs = {name: runs[name] for name in sorted(runs, key=lambda name: (is_replaced(name), _in_number_order(name)))}
+    tags = scalar_tags(runs.values())
+    shown = chosen_tags(tags, options.tag) if options.tag else _results(tags)
     findings = [", ".join(dict.fromkeys(each.kind for each in run.findings)) for run in runs.values()]
     groups = [*_settings(runs), *_series(runs, shown)]
     if any(findings):
         groups.append(table.Group("", {"findings": [kinds or _ABSENT for kinds in findings]}))
     # In a pipe, a run stays on one line.
     lines = table.lay_out(table.Group("", {"run": list(runs)}), groups, shutil.get_terminal_size((10**6, 0)).columns)
-    notes = [f"Runs under {FOLDER}/ are earlier attempts that a rerun replaced."] if replaced else []
+    notes = []
+    if any(map(is_replaced, runs)):
+        notes.append(f"Runs under {REPLACED}/ are earlier attempts that a rerun replaced.")
     if not options.tag and len(shown) < len(tags):
         notes.append(f"{len(tags) - len(shown):,} curves of layers, times and the system are left out: see --tag.")
     if any(findings):
@@ -80,16 +72,6 @@ def main(options: argparse.Namespace) -> None:
 
 def _in_number_order(name: str) -> list[Any]:
     return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+)", name))]
-
-
-def _chosen(tags: Sequence[str], globs: Sequence[str]) -> list[str]:
-    chosen = []
-    for glob in globs:
-        matching = [tag for tag in tags if tag == glob or fnmatchcase(tag, glob)]
-        if not matching:
-            raise ValueError(f"--tag {glob} matches none of the {len(tags)} scalars, such as: {', '.join(tags[:10])}")
-        chosen += matching
-    return list(dict.fromkeys(chosen))
 
 
 def _results(tags: Sequence[str]) -> list[str]:
@@ -144,7 +126,7 @@ def _series(runs: Runs, tags: Sequence[str]) -> list[table.Group]:
 
     groups = []
     last_steps: dict[str, int] = {}
-    scalars = {name: {tag for tag, kind in run.tags.items() if kind == "scalar"} for name, run in runs.items()}
+    scalars = {name: set(scalar_tags([run])) for name, run in runs.items()}
     for tag in tags:
         cells = []
         for name, run in runs.items():

@@ -15,9 +15,8 @@ from .._history.monitor_file import MonitorFile
 from .._history.monitors import SERIES_FAMILY, TILE_FAMILY, TIMER_FAMILY, family_tag
 from .._history.picture_files import NAME as PICTURE_NAME
 from .._history.picture_files import PictureFiles
-from .._history.replaced import FOLDER as REPLACED
 from .._history.text_files import REPORT, SERIES, TIMER, TOTAL_SECONDS, ReportFile, SeriesFile, TimerFile
-from .._support.paths import file_stem
+from .._support.paths import REPLACED, file_stem
 from .._writer.output import Output
 from . import samples
 from .convert_messages import Messages, WithProgress

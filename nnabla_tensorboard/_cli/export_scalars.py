@@ -6,10 +6,10 @@ import argparse
 import csv
 import os
 import sys
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, Iterator
 
 from .console import PROGRAM, errors_as_one_line, until_pipe_closes
+from .logged_runs import chosen_tags, runs_under, scalar_tags
 
 if TYPE_CHECKING:
     from .._history.reader import Scalars
@@ -31,27 +31,15 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
 @errors_as_one_line()
 @until_pipe_closes()
 def main(options: argparse.Namespace) -> None:
-    from .._history.kinds import SCALAR
-    from .._history.reader import NOTHING_LOGGED, read_runs
-
-    runs = read_runs(options.directory, replaced=options.replaced)
-    if not runs:
-        raise ValueError(f"{options.directory} holds no event file. {NOTHING_LOGGED}")
-    curves = [(name, tag) for name, run in runs.items() for tag, kind in run.tags.items() if kind == SCALAR]
-    for glob in options.tag or ():
-        if not any(_matches(tag, glob) for _, tag in curves):
-            tags = list(dict.fromkeys(tag for _, tag in curves))
-            raise ValueError(f"--tag {glob} matches none of the {len(tags)} scalars, such as: {', '.join(tags[:10])}")
+    runs = runs_under(options.directory, options.replaced)
+    tags = scalar_tags(runs.values())
+    chosen = set(chosen_tags(tags, options.tag) if options.tag else tags)
     sys.stdout.reconfigure(encoding="utf-8", errors="replace", newline="")  # type: ignore[union-attr]
     table = csv.writer(sys.stdout, lineterminator=os.linesep)
     table.writerow(["run", "tag", "step", "value", "wall_time"])
-    for name, tag in curves:
-        if any(_matches(tag, glob) for glob in options.tag or "*"):
-            table.writerows((name, tag, *row) for row in _rows(runs[name].scalars(tag)))
-
-
-def _matches(tag: str, glob: str) -> bool:
-    return tag == glob or fnmatchcase(tag, glob)
+    for name, run in runs.items():
+        for tag in filter(chosen.__contains__, scalar_tags([run])):
+            table.writerows((name, tag, *row) for row in _rows(run.scalars(tag)))
 
 
 def _rows(curve: Scalars) -> Iterator[tuple[int, str, float]]:

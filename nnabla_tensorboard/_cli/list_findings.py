@@ -5,12 +5,14 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .._history.reader import read_runs
-from .._history.replaced import FOLDER
-from .._summaries import finding
+from .._support.paths import is_replaced
 from .console import PROGRAM, errors_as_one_line, until_pipe_closes
+from .logged_runs import runs_under
+
+if TYPE_CHECKING:
+    from .._summaries.finding import Finding
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
@@ -30,15 +32,14 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     return parser
 
 
+@errors_as_one_line()
 @until_pipe_closes()
 def main(options: argparse.Namespace) -> None:
-    with errors_as_one_line():
-        runs = read_runs(options.directory)
-        if not runs:
-            raise ValueError(f"{options.directory}: no event files here or below")
-        # What a rerun has set aside is no longer true of the training. Name its folder to see it.
-        current = {name: run for name, run in runs.items() if FOLDER not in name.split("/")[-2:-1]}
-        watched = {name: run.findings for name, run in current.items() if finding.TAG in run.tags}
+    from .._summaries.finding import TAG
+
+    runs = runs_under(options.directory)
+    # What a rerun has set aside is no longer true of the training. Name its folder to see it.
+    watched = {name: run.findings for name, run in runs.items() if TAG in run.tags and not is_replaced(name)}
     if options.json:
         rows = [
             {**dataclasses.asdict(each), **({"run": name} if len(watched) > 1 else {})}
@@ -52,6 +53,6 @@ def main(options: argparse.Namespace) -> None:
         print("\n\n".join(_show(name, findings) for name, findings in watched.items()))
 
 
-def _show(run: str, findings: list[finding.Finding]) -> str:
+def _show(run: str, findings: list[Finding]) -> str:
     text = "\n\n".join(f"[{each.kind}] {each}" for each in findings) or "No findings."
     return text if run == "." else f"== {run}\n{text}"

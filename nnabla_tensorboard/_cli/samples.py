@@ -11,9 +11,9 @@ from typing import Callable, Iterator, NamedTuple
 
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from .._history.replaced import FOLDER
 from .._history.text_files import REPORT, SERIES, TIMER
 from .._summaries import image, media_files
+from .._support.paths import REPLACED
 from .sample_names import tag_and_step
 
 MAX_IN_FOLDER = 10_000  # More are a data set.
@@ -129,4 +129,4 @@ class SampleFiles:
 
     def _is_searched(self, folder: str) -> bool:
         name = os.path.basename(folder)
-        return not (name.startswith(".") or name == FOLDER or folder in self.skipped or self._leave_out(folder))
+        return not (name.startswith(".") or name == REPLACED or folder in self.skipped or self._leave_out(folder))

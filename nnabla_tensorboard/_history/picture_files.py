@@ -44,11 +44,8 @@ class PictureFiles(MonitorFile):
                 content = path.read_bytes()
                 with Image.open(io.BytesIO(content)) as picture:
                     picture.verify()
-            except (
-                OSError,
-                SyntaxError,
-                Image.DecompressionBombError,
-            ):  # SyntaxError is Pillow's word for a bad chunk.
+            # SyntaxError is Pillow's word for a bad chunk.
+            except (OSError, SyntaxError, Image.DecompressionBombError):
                 if name not in self._unreadable:
                     self._unreadable.add(name)
                     self._complain(f"{path}: not a whole, readable PNG file")

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from .._remote.directories import shown
 from .._support.notices import Notices
-
-FOLDER = "replaced"
+from .._support.paths import REPLACED
 
 
 class ReplacedFolder:
@@ -32,12 +31,12 @@ class ReplacedFolder:
         self._notices.warn_once(
             self,
             f"This run replaces {what}. Nothing is deleted: `nnabla-tensorboard export --replaced "
-            f"{shown(self._directory)}` lists replaced points, and replaced files go to the folder `{FOLDER}` there.",
+            f"{shown(self._directory)}` lists replaced points, and replaced files go to the folder `{REPLACED}` there.",
         )
 
     @cached_property
     def path(self) -> Path:
-        return _free(Path(self._directory, FOLDER, time.strftime("%Y-%m-%d_%H-%M-%S")), "_")
+        return _free(Path(self._directory, REPLACED, time.strftime("%Y-%m-%d_%H-%M-%S")), "_")
 
 
 def _free(path: Path, separator: str) -> Path:

@@ -133,7 +133,8 @@ class Replacement:
 
     def _announce(self, what: str, count: int, step: int) -> None:
         since = "" if step == retraction.FIRST_STEP else f" from step {step} on"
-        self.folder.announce(f"what an earlier one logged{since}, beginning with {count:,} points of {what}")
+        points = f"{count:,} point{'s' * (count != 1)}"
+        self.folder.announce(f"what an earlier one logged{since}, beginning with {points} of {what}")
 
 
 def _record(tag: str, point: Point) -> bytes:

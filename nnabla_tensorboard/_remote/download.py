@@ -9,11 +9,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Iterator, Mapping
 
+from .._support.paths import is_replaced
 from . import pieces
 from .pieces import Pieces
 from .spool import Entry, version_of
 from .store import CHUNK_BYTES, Store
-from .upload import UNMERGED, is_replaced
+from .upload import UNMERGED
 
 VARIABLE = "NNABLA_TENSORBOARD_FETCH"
 SPARE_BYTES = 256 * 2**20  # For files that a resume is unlikely to need.

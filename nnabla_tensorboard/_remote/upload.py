@@ -10,6 +10,7 @@ from collections import Counter
 from typing import BinaryIO, Callable, Iterator
 
 from .._support.notices import logger
+from .._support.paths import is_replaced
 from . import pieces
 from .log_upload import FileChanged, LogUpload, stored_pieces
 from .spool import Entry, Spool, version_of
@@ -17,7 +18,7 @@ from .store import CHUNK_BYTES, Store
 
 INTERVAL_SECONDS = 20.0
 SETTLE_SECONDS = 2.0  # A file that has changed more recently may be half a checkpoint.
-REPLACED, UNMERGED = "replaced", "unmerged"
+UNMERGED = "unmerged"
 
 
 class _OtherHistory(Exception):
@@ -200,7 +201,3 @@ class Uploader:
                 file = None
             yield file
             del self._failures[name]
-
-
-def is_replaced(name: str) -> bool:
-    return REPLACED in name.split("/")[:-1]

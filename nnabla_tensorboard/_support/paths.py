@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 from typing import Iterable
 
+REPLACED = "replaced"  # The folder that keeps what a rerun has set aside.
 _FORBIDDEN = re.compile(r'[\x00-\x1f<>:"\\|?*]' if os.name == "nt" else r"\x00")
 _MAX_PART_BYTES = 255
 
@@ -21,6 +22,11 @@ def inside(directory: str | os.PathLike[str], name: str) -> str:
 def file_stem(directory: str | os.PathLike[str], name: str) -> str:
     """The stock monitors' file name for `name`, kept inside the directory."""
     return inside(directory, name.replace(" ", "-"))
+
+
+def is_replaced(name: str) -> bool:
+    """Whether a file or a run lies in such a folder. `name` is relative to the log directory, with slashes."""
+    return REPLACED in name.split("/")[:-1]
 
 
 def replace_file(path: str | os.PathLike[str], pieces: Iterable[bytes]) -> None:

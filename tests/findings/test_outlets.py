@@ -75,6 +75,14 @@ def test_with_findings_off_the_run_is_not_checked(capsys, command):
     assert command("log").startswith("Not checked") and command("log", "--json") == "[]\n"
 
 
+def test_the_command_leaves_out_every_run_that_a_rerun_has_set_aside(command):
+    for directory in ("log/replaced/2026-01-01_00-00-00", "log/replaced/2026-01-01_00-00-00/rank1"):
+        with watch(directory):
+            Classifier(held=lambda name: "fc1" not in name).train(range(15))
+        assert "not_trained" in command(directory)
+    assert "not_trained" not in command("log")
+
+
 def test_the_command_refuses_a_directory_with_no_run(command, capsys):
     Path("empty").mkdir()
     for directory in ("empty", "missing"):
