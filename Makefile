@@ -9,10 +9,11 @@ mnist: .venv/has-examples
 	$(BIN)/python examples/mnist_train.py $(ARGS)
 	@echo "TensorBoard is installed as $(BIN)/tensorboard. Start it, then open http://localhost:6006"
 
-# Hundreds of the tests start a Python, which would compile the package anew wherever it may not cache bytecode.
+# Hundreds of the tests start a Python. Each would compile the package anew wherever it may not cache bytecode, and start
+# NumPy's threads, which spin. Files run in the order of their names, so that the slow ones do not come last.
 test: .venv/has-dev
 	$(BIN)/python -m compileall -q nnabla_tensorboard
-	$(BIN)/python -m pytest --numprocesses auto --dist loadfile $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/has-dev $(BIOME)
 	$(BIN)/ruff check .

@@ -28,6 +28,10 @@ class Pages:
     def open(self, name, ready):
         """`name` is what follows `#` in the address. Returns once the selector `ready` is visible."""
         self.page.goto("about:blank")
+        self.switch(name, ready)
+
+    def switch(self, name, ready):
+        """As `open`, in a TensorBoard that has loaded, as when a user clicks on another page."""
         self.page.goto(f"{self.url}/#{name}")
         self.page.locator(f"{ready} >> visible=true").first.wait_for()
 
@@ -41,7 +45,7 @@ class Pages:
         return frame
 
     def graph(self, run, tag=None):
-        if not self.page.url.endswith("#graphs"):  # Loading the page takes seconds.
+        if "#graphs" not in self.page.url:  # Loading the page takes seconds.
             self.open("graphs", "tf-graph-scene g.node")
         self.page.locator("tf-graph-controls").evaluate(
             """(controls, [run, tag]) => {

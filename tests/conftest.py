@@ -3,6 +3,7 @@ import http.server
 import json
 import os
 import shutil
+import signal
 import threading
 import time
 import types
@@ -12,7 +13,17 @@ import pytest
 from server import serving
 from support import ROOT, python
 
+from nnabla_tensorboard._findings import thresholds
 from nnabla_tensorboard._nnabla import follower
+
+# A shell starts a background job with Ctrl-C ignored, and the scripts that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since many tests wait for a server or a page."""
+    return min(os.cpu_count() + 1, 8)
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +35,12 @@ def clean_state(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     nn.clear_parameters()
     follower.state.__init__()
+
+
+@pytest.fixture(autouse=True)
+def shared_cores(monkeypatch):
+    """A test may have to wait for its core, which must not pass for slow data."""
+    monkeypatch.setattr(thresholds, "OUTSIDE_SECONDS", 0.03)
 
 
 @pytest.fixture

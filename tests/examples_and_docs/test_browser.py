@@ -2,7 +2,6 @@
 
 import networks
 import nnabla as nn
-import pytest
 from browser import pages
 from graphs import folded
 from server import tensorboard
@@ -29,8 +28,8 @@ PAGES = {
 def test_every_page_opens_without_an_error(chromium, example_logs):
     with tensorboard(example_logs("demo")[0]) as board, pages(board) as browser:
         for name, drawn in PAGES.items():
-            browser.open(name, drawn)
-        browser.open("projector", "iframe")
+            browser.switch(name, drawn)
+        browser.switch("projector", "iframe")
         browser.page.frame_locator("iframe").frame_locator("iframe").get_by_text("Points: 150").wait_for()
         assert not browser.errors
 
@@ -50,10 +49,9 @@ def test_the_graphs_page_shows_folded_blocks_and_edge_labels(chromium, example_l
         assert {"conv1", "fc4"} <= browser.node_names() and not browser.errors
 
 
-@pytest.mark.parametrize("group", [networks.ALL[:6], networks.ALL[6:]], ids=["first", "second"])
-def test_every_network_is_drawn(chromium, group):
+def test_every_network_is_drawn(chromium):
     boxes = {}
-    for network in group:
+    for network in networks.ALL:
         nn.clear_parameters()
         outputs = network()
         SummaryWriter(network.__name__).add_graph(outputs)

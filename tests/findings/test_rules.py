@@ -29,6 +29,11 @@ from nnabla_tensorboard._watchers.evidence_schedule import LookSchedule
 CHANCE = math.log(10)
 
 
+@pytest.fixture
+def shared_cores():
+    """No time is measured here, so the real thresholds hold."""
+
+
 def feed(age, **changes):
     return Feed("fc1", "fc1/W", (32, 8), False, -3.0, 3.0, 1.0, fingerprint=age)._replace(**changes)
 

@@ -472,7 +472,9 @@ def test_a_pools_workers_log_one_tag(own_writers, rerun):
     if rerun:
         attempt(write, "log", range(300), 1)
     said = [line for line in attempt(work) if "replaces" not in line]
-    assert len(said) == 1 and "mixed steps" in said[0] and "directory of its own" in said[0]
+    # Workers with their own writers choose a speaker from the files, which two of them may see at different moments.
+    assert 1 <= len(said) <= (3 if own_writers else 1)
+    assert all("mixed steps" in line and "directory of its own" in line for line in said)
     assert curves("log")["loss"] == sorted(accumulated_curves("log")["loss"]) == flat(2, 200)
 
 
