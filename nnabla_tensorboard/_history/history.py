@@ -22,6 +22,7 @@ from .source import Source
 
 OUT_OF_ORDER = "out of order"  # The topic of the one warning about steps that go back.
 _WAY_OUT = "Every point is stored, and `read_run` and `tensorboard --load_fast false` have them all."
+_SECONDS_BETWEEN_LOOKS = 0.001  # At least.
 
 
 class Handover(NamedTuple):
@@ -120,6 +121,13 @@ class History:
         source.is_open = False
         self.look_around()
 
+    def needs_a_look(self, now: float) -> bool:
+        """Ask once `look_at` has passed. It spares a process that logs alone the look around at every step."""
+        if not self.attempt.neighbours.are_still_absent():
+            return True
+        self.look_at = now + _SECONDS_BETWEEN_LOOKS
+        return False
+
     def look_around(self) -> None:
         """For other processes that log here. It takes a twentieth of the time at most."""
         began, neighbours, file = time.thread_time(), self.attempt.neighbours, self._outbox.file
@@ -133,7 +141,7 @@ class History:
                 f"{clash.tag!r}: several processes log it to {file.directory} at mixed steps, so TensorBoard "
                 f"shows only a part. {_WAY_OUT} Or give each process a tag or a directory of its own.",
             )
-        self.look_at = time.time() + max(0.001, 20 * (time.thread_time() - began))
+        self.look_at = time.time() + max(_SECONDS_BETWEEN_LOOKS, 20 * (time.thread_time() - began))
 
     def handover(self) -> Handover:
         tags = {tag: (track.kind, track.metadata, track.last) for tag, track in self.tracks.items()}

@@ -40,6 +40,14 @@ class Neighbours:
         self._list()
         return any(path not in self._file.begun for path in self._paths)
 
+    def are_still_absent(self) -> bool:
+        """True only if there were none at the last look, and the directory has not changed since."""
+        file = self._file
+        try:
+            return file.begun.issuperset(self._paths) and os.stat(file.directory).st_mtime_ns == self._listed_at
+        except OSError:
+            return False
+
     def hold(self, tag: str) -> bool:
         return any(path not in self._file.begun for path in self._spans.get(tag, ()))
 

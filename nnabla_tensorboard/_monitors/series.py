@@ -83,8 +83,8 @@ class MonitorSeries(stock.MonitorSeries):
                 if log and step is not None:
                     _note_unfinished(self, log, index)
             else:
-                if not self.buf and isinstance(numbers, np.ndarray):
-                    numbers = numbers.mean()
+                if not self.buf:
+                    numbers = _mean(numbers)
                 mean = float(np.mean([*self.buf, numbers]) if self.buf else numbers)
                 if _end_interval(self, log, super().add, index, numbers) and log:
                     log.append(f"{index} {mean:g}\n")
@@ -92,7 +92,7 @@ class MonitorSeries(stock.MonitorSeries):
                     _unfinished.pop(_key(log), None)
                     log.write_scalar("", mean, step)
         if subscriptions and step is not None:
-            tag, mean = log.owner.name if log else self.name, _mean(numbers)
+            tag, mean = log.owner.name if log else self.name, float(_mean(numbers))
             if log and is_held and not math.isfinite(mean):  # The alarm must not wait for the end of the interval.
                 log.output.announce(tag, step, mean)
             for listener in listeners_of(log.output.directory if log else None):
@@ -128,9 +128,13 @@ def _end_interval(series: MonitorSeries, log: TextLog | None, add: Callable[...,
     return add_without_file(series, log, add, index, last)
 
 
-def _mean(numbers: Any) -> float:
-    """`np.mean` takes several times as long, which counts at every step."""
-    return float(np.add.reduce(numbers, None, float) / numbers.size if isinstance(numbers, np.ndarray) else numbers)
+def _mean(numbers: Any) -> Any:
+    """The same number as `np.mean`, which takes twice as long. That counts at every step."""
+    if not isinstance(numbers, np.ndarray):
+        return numbers
+    if numbers.dtype.char == "f":
+        return np.float32(float(np.add.reduce(numbers, None)) / numbers.size)
+    return numbers.mean()
 
 
 def _key(log: TextLog) -> tuple[str, str]:

@@ -90,8 +90,9 @@ class _ThreadState(threading.local):
         self.seconds = _Seconds()
         self.entered = 0.0  # When it became busy.
         self.dynamic = False  # Whether a function has run under auto_forward since the last forward pass.
-        self.context: nn.Context | None = None  # That of the last backward pass.
-        self.loss_scale = 1.0  # Likewise.
+        self.context: nn.Context | None = None
+        self.wants_context = True  # Of the next backward pass.
+        self.loss_scale = 1.0  # That of the last backward pass.
         self.rescaled: dict[Solver, float] = {}  # What `scale_grad` has multiplied by since then.
         self.checks_gradients = False  # Whether the script has ever asked a solver about NaN and infinity.
 
@@ -124,7 +125,11 @@ def unscaling_factor(solver: Solver | None = None) -> float:
 
 
 def training_context() -> nn.Context:
-    """That of this thread's last backward pass. An array does not know its context, but a function does."""
+    """An array does not know its context, but a function does.
+
+    It is that of this thread's last backward pass, or with no observer, of the first since this was last called.
+    """
+    state.wants_context = True
     return state.context or nn.get_current_context()
 
 
@@ -160,6 +165,7 @@ def guarded(observer: Any, action: Callable[..., Any], *arguments: Any) -> Any:
 
 def install() -> None:
     """The wrappers stay for good. With no observer, they only note the loss scale."""
+    state.wants_context = True
     with _lock:
         _install_once()
 
@@ -179,7 +185,7 @@ def _install_once() -> None:
 def _forward(original: Method) -> Method:
     def forward(self, clear_buffer=False, clear_no_need_grad=False, function_pre_hook=None, function_post_hook=None):  # type: ignore[no-untyped-def]
         call = functools.partial(original, self, clear_buffer, clear_no_need_grad)
-        return _run(Pass([self], False, clear_buffer), call, function_pre_hook, function_post_hook)
+        return _run([self], False, clear_buffer, call, function_pre_hook, function_post_hook)
 
     return forward
 
@@ -189,7 +195,7 @@ def _forward_all(original: Method) -> Method:
         variables, clear_buffer=False, clear_no_need_grad=False, function_pre_hook=None, function_post_hook=None
     ):
         call = functools.partial(original, variables, clear_buffer, clear_no_need_grad)
-        return _run(Pass(list(variables), False, clear_buffer), call, function_pre_hook, function_post_hook)
+        return _run(variables, False, clear_buffer, call, function_pre_hook, function_post_hook)
 
     return forward_all
 
@@ -199,12 +205,20 @@ def _backward(original: Method) -> Method:
         self, grad=1, clear_buffer=False, communicator_callbacks=None, function_pre_hook=None, function_post_hook=None
     ):
         # With no `grad`, the pass carries on from an unlinked Variable, at the same scale.
-        if grad is not None and not state.busy and (last := self.parent) is not None:
-            state.context, state.loss_scale, state.rescaled = last.context, _loss_scale(last, grad), {}
+        if grad is not None and not state.busy:
+            _note_backward(self, grad)
         call = functools.partial(original, self, grad, clear_buffer, communicator_callbacks)
-        return _run(Pass([self], True, dynamic=state.dynamic), call, function_pre_hook, function_post_hook)
+        return _run([self], True, False, call, function_pre_hook, function_post_hook)
 
     return backward
+
+
+def _note_backward(root: nn.Variable, grad: Any) -> None:
+    """To ask NNabla for a function's context takes longer than the rest of an unobserved step's wrappers together."""
+    is_unscaled = type(grad) is int and grad == 1 == state.loss_scale and not state.rescaled
+    if (state.wants_context or not is_unscaled) and (last := root.parent) is not None:
+        state.context, state.wants_context = last.context, bool(_observers)
+        state.loss_scale, state.rescaled = _loss_scale(last, grad), {}
 
 
 def _loss_scale(last_function: Any, grad: Any) -> float:
@@ -240,12 +254,14 @@ def _auto_forward(original: Method) -> Method:
     return _cg_call
 
 
-def _run(run: Pass, call: Method, pre_hook: Hook | None, post_hook: Hook | None) -> Any:
+def _run(
+    roots: Sequence[Any], backward: bool, clears: bool, call: Method, pre_hook: Hook | None, post_hook: Hook | None
+) -> Any:
     observers = []
     if not state.busy:
-        state.dynamic = run.dynamic
-        if _observers and all(map(_is_computed, run.roots)):
-            thread = threading.get_ident()
+        state.dynamic &= backward
+        if _observers and all(map(_is_computed, roots)):
+            thread, run = threading.get_ident(), Pass(list(roots), backward, clears, state.dynamic)
             observers = [observer for observer in _observers if observer.hears(thread, run)]
     if not observers:
         return call(pre_hook, post_hook)
@@ -314,8 +330,10 @@ def _solver_method(method: str, original: Method) -> Method:
     def call(self: Solver, *arguments: Any, **options: Any) -> Any:
         if state.busy:
             return original(self, *arguments, **options)
-        bound = functools.partial(original, self, *arguments, **options)
-        result = _solve(self, method, bound) if _observers else bound()
+        if _observers:
+            result = _solve(self, method, functools.partial(original, self, *arguments, **options))
+        else:
+            result = original(self, *arguments, **options)
         if method == SCALE:
             scale = arguments[0] if arguments else options["scale"]
             state.rescaled[self] = state.rescaled.get(self, 1.0) * float(scale)

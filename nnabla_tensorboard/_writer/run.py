@@ -63,7 +63,7 @@ class Run:
                 or track.writer is not source
                 or track.kind is not SCALAR
                 or not track.last < step < 2**63
-                or now > history.look_at
+                or (now > history.look_at and history.needs_a_look(now))
             ):
                 self._check(source, tag, SCALAR, step)
                 track, step = history.before_point(source, tag, SCALAR, SCALAR_METADATA, step)
@@ -81,7 +81,8 @@ class Run:
             for value in summary.value:  # A mesh has one for each part.
                 self._check(source, value.tag, kind, given)
                 track = history.tracks.get(value.tag)
-                if not (track and given and track.writer is source and track.last < given and now < history.look_at):
+                is_next = track and given and track.writer is source and track.last < given
+                if track is None or not is_next or (now > history.look_at and history.needs_a_look(now)):
                     # A copy, because a part of the summary would keep all of it in memory.
                     metadata = SummaryMetadata.FromString(metadata_of(value).SerializeToString())
                     track, step = history.before_point(source, value.tag, kind_of(value), metadata, given)

@@ -314,6 +314,21 @@ def a_parent_logs_before_and_after_its_child(directory):
 
 
 @case
+def a_parent_and_its_worker_take_slow_turns(directory):
+    """The pauses let the directory's time of change settle, from when on a process looks around less."""
+
+    def work():
+        writer = SummaryWriter(directory)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            for step, in_worker in enumerate([False, False, True, True, False, False, True, True, False]):
+                time.sleep(0.07)
+                pool.apply(_log_one, (writer, step)) if in_worker else _log_one(writer, step)
+
+    assert not attempt(work)
+    return {"loss": flat(2, 9)}
+
+
+@case
 def after_tensorboardx(directory):
     def work():
         with tensorboardX.SummaryWriter(str(directory)) as writer:

@@ -38,6 +38,15 @@ def test_a_vector_counts_as_its_mean_even_when_its_length_changes(warned):
     assert len(warned()) == 1
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "u1", "?"])
+def test_an_arrays_mean_is_numpys_to_the_last_bit(dtype):
+    arrays = [(200 * np.random.default_rng(size).random((size, 3))).astype(dtype) for size in range(1, 200)]
+    series = MonitorSeries("loss", Monitor("log"), verbose=False)
+    for index, array in enumerate(arrays):
+        series.add(index, array)
+    assert scalars("log", "loss") == [(index, np.float32(array.mean())) for index, array in enumerate(arrays)]
+
+
 @pytest.mark.parametrize("name", ["Training time/epoch", "損失 (平均)", "../x", "/x", "a/../../x", "é" * 200])
 def test_any_name_is_the_tag_as_typed_and_stays_inside(name):
     monitor = Monitor("deep/log")

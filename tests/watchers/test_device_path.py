@@ -72,6 +72,21 @@ def test_readings_are_numpys(device, precision, name, on_device, warned):
         assert (ours.num, sum(ours.bucket), ours.max) == pytest.approx((theirs.num, sum(theirs.bucket), theirs.max))
 
 
+def test_parameters_are_measured_on_the_context_that_the_training_has_moved_to(monkeypatch):
+    asked = []
+    monkeypatch.setattr(devices, "reduces_on_device", lambda where: asked.append(where.backend[0]))
+    parameters = tb.MonitorParameters("parameters", tb.Monitor("log"), interval=5)
+    for start, precision in ((0, "half"), (10, "float"), (20, "half")):
+        with nn.context_scope(context("cpu", precision)):
+            loss = F.mean(PF.affine(nn.Variable.from_numpy_array(np.ones((2, 3))), 2))
+        for index in range(start, start + 10):
+            loss.forward()
+            loss.backward()
+            asked.clear()
+            parameters.add(index)
+        assert set(asked) == {f"cpu:{precision}"}
+
+
 def measures(kind, directory):
     rows = records(kind, directory)[1].values()
     return [-1 if row[measure] is None else row[measure] for row in rows for measure in Measures._fields]
