@@ -21,7 +21,8 @@ enum {
     TABLES = 2, /* Neighbours count in different tables, so that a run of zeros does not wait on one counter. */
     EXPONENT = 0x7F800000, /* All of these bits are set in NaN and in infinity. */
     LANES = 16,
-    BLOCK = 1024, /* Cells are counted a block at a time. Counting them every 16 is up to ten times slower on AMD. */
+    HELD = 8, /* As many as fit in registers. */
+    BLOCK = 1024, /* Cells are found a block ahead. Finding and counting 16 at a time is ten times slower on some AMDs. */
 };
 
 typedef union {
@@ -49,6 +50,7 @@ typedef struct {
 } Lanes;
 
 static inline void add_row(const float *values, int size, double origin, Lanes *lanes) {
+#pragma GCC unroll 1 /* Unrolled, it would not be vectorised. */
     for (int i = 0; i < size; i++) {
         double distance = values[i] - origin;
         lanes->low[i] = lanes->low[i] < values[i] ? lanes->low[i] : values[i];
@@ -58,8 +60,19 @@ static inline void add_row(const float *values, int size, double origin, Lanes *
     }
 }
 
-/* Adds nothing, and returns 0, if a value is not finite. */
-ALSO_FOR_AVX2 static int add_block(const float *values, int size, Totals *totals) {
+/* All are read before any is counted. Where speculative store bypass is off, as in many containers, a read waits for
+ * the address of every earlier write, which makes reading and counting by turns four times slower. */
+static inline void count_cells(const uint32_t *cells, int64_t *counts) {
+    uint32_t held[HELD];
+    for (int i = 0; i < HELD; i++)
+        held[i] = cells[i];
+    for (int i = 0; i < HELD; i++)
+        counts[held[i]]++;
+}
+
+/* Sums and counts by turns, which the processor overlaps. Only counts, and returns 0, if a value is not finite. */
+ALSO_FOR_AVX2 static int add_block(const float *values, int size, Totals *totals, const uint32_t *cells,
+                                   int64_t *counts) {
     Totals next = *totals;
     Lanes lanes;
     if (size && !next.count)
@@ -72,8 +85,12 @@ ALSO_FOR_AVX2 static int add_block(const float *values, int size, Totals *totals
     for (; start + LANES <= size; start += LANES) {
         FETCH(values + start + BLOCK);
         add_row(values + start, LANES, next.origin, &lanes);
+        for (int i = 0; counts && i < LANES; i += HELD)
+            count_cells(cells + start + i, counts);
     }
     add_row(values + start, size - start, next.origin, &lanes);
+    for (int i = start; counts && i < size; i++)
+        counts[cells[i]]++;
     for (int i = 0; i < LANES; i++) {
         next.low = next.low < lanes.low[i] ? next.low : lanes.low[i];
         next.high = next.high > lanes.high[i] ? next.high : lanes.high[i];
@@ -96,21 +113,20 @@ ALSO_FOR_AVX2 static Totals add_all(const void *values, size_t total, int half, 
         if (half)
             for (int i = 0; i < size; i++)
                 copy[i] = widen(((const uint16_t *)values)[start + i]);
-        if (!add_block(block, size, &totals)) { /* Again, with only the finite values. */
-            for (int i = 0; i < size; i++) {
-                Float next = {block[i]};
-                copy[finite] = next.value;
-                finite += (next.bits & EXPONENT) != EXPONENT;
-            }
-            add_block(block = copy, size = finite, &totals);
-        }
-        if (!counts)
+        if (counts)
+            for (int i = 0; i < size; i++)
+                cells[i] = ((Float){block[i] - centre}.bits >> 16) + (uint32_t)i % TABLES * CELLS;
+        if (add_block(block, size, &totals, cells, counts))
             continue;
-        for (int i = 0; i < size; i++)
-            cells[i] = ((Float){block[i] - centre}.bits >> 16) + (uint32_t)i % TABLES * CELLS;
-#pragma GCC unroll 8
-        for (int i = 0; i < size; i++)
-            counts[cells[i]]++;
+        for (int i = 0; i < size; i++) { /* Again, with only the finite values. */
+            Float next = {block[i]};
+            int is_finite = (next.bits & EXPONENT) != EXPONENT;
+            copy[finite] = next.value;
+            finite += is_finite;
+            if (counts && !is_finite)
+                counts[cells[i]]--;
+        }
+        add_block(copy, finite, &totals, cells, NULL);
     }
     return totals;
 }
