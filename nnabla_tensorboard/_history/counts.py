@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 
 _MAX_FOLLOWED = 100  # A script has few ways to count, and its first tags show them all.
@@ -33,16 +34,19 @@ class MonitorCount(Count):
 class Counts:
     def __init__(self) -> None:
         self._followed: dict[object, Count] = {}
+        self._lowest_start = math.inf
 
     def follow(self, key: object, count: Count) -> None:
         if key in self._followed or len(self._followed) < _MAX_FOLLOWED:
             self._followed[key] = count
+            self._lowest_start = min(self._lowest_start, count.start)
 
     def start_of(self, step: int, since: float = 0.0) -> int | None:
         """The start of the count that stands at about `step` now, among those begun after the time `since`."""
-        near = [
-            (abs(step - count.last), count.start)
-            for count in self._followed.values()
-            if count.is_near(step) and count.start <= step and count.began > since
-        ]
+        near = []
+        for count in self._followed.values():
+            if count.is_near(step) and count.start <= step and count.began > since:
+                near.append((abs(step - count.last), count.start))
+                if near[-1] == (0, self._lowest_start):  # None can be nearer, which a run's many tags soon find.
+                    break
         return min(near)[1] if near else None
