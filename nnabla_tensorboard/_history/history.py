@@ -17,7 +17,6 @@ from .._support.notices import Notices
 from . import kinds
 from .attempt import Attempt, Track
 from .monitors import Monitors, MonitorTags
-from .neighbours import parent_pid
 from .source import Source
 
 OUT_OF_ORDER = "out of order"  # The topic of the one warning about steps that go back.
@@ -133,9 +132,9 @@ class History:
         began, neighbours, file = time.thread_time(), self.attempt.neighbours, self._outbox.file
         if file.directory:
             neighbours.look(self.tracks)
-        # Of a pool's processes, one speaks: the parent that made the writer, or else the worker that came second.
+        # A worker that has inherited its writer leaves the warning to its parent.
         clash = neighbours.clash if self.attempt.pid == os.getpid() else None
-        if clash and (parent_pid() is None or clash.later_file in file.begun):
+        if clash and clash.is_ours_to_tell:
             self._notices.warn_once(
                 OUT_OF_ORDER,
                 f"{clash.tag!r}: several processes log it to {file.directory} at mixed steps, so TensorBoard "

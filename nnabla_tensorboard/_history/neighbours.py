@@ -23,7 +23,7 @@ _COARSEST_CLOCK = 0.05  # A directory may change twice within one tick of its mo
 
 class Clash(NamedTuple):
     tag: str
-    later_file: str
+    is_ours_to_tell: bool
 
 
 class Neighbours:
@@ -63,7 +63,8 @@ class Neighbours:
             paths = sorted(spans)
             for earlier, later in zip(paths, paths[1:]):
                 if spans[earlier][1] > spans[later][0] and not (earlier in ours and later in ours):
-                    self.clash = Clash(tag, later)
+                    # Each of a pool's workers may see other steps mix first, but all see the same file come second.
+                    self.clash = Clash(tag, parent_pid() is None or paths[1] in ours)
                     return
             if tag in own_tags and self._file.path and paths[-1] > self._file.path:
                 self._file.end()

@@ -483,11 +483,13 @@ def test_a_pools_workers_log_one_tag(own_writers, rerun):
         writer = "log" if own_writers else SummaryWriter("log")
         with multiprocessing.get_context("fork").Pool(4) as pool:
             pool.starmap(_log_one, [(writer, step) for step in range(200)], chunksize=1)
+            pool.close()
+            pool.join()  # Or a worker may be killed before its last look at the others' files.
 
     if rerun:
         attempt(write, "log", range(300), 1)
     said = [line for line in attempt(work) if "replaces" not in line]
-    # Workers with their own writers choose a speaker from the files, which two of them may see at different moments.
+    # Workers that begin their files at the same instant may each take theirs for the second, whose owner speaks.
     assert 1 <= len(said) <= (3 if own_writers else 1)
     assert all("mixed steps" in line and "directory of its own" in line for line in said)
     assert curves("log")["loss"] == sorted(accumulated_curves("log")["loss"]) == flat(2, 200)
