@@ -21,7 +21,9 @@ def runs_under(directory: str, replaced: bool = False) -> Runs:
 
 
 def scalar_tags(runs: Iterable[RunLog]) -> list[str]:
-    return list(dict.fromkeys(tag for run in runs for tag, kind in run.tags.items() if kind == "scalar"))
+    from .._history.kinds import SCALAR
+
+    return list(dict.fromkeys(tag for run in runs for tag, kind in run.tags.items() if kind == SCALAR))
 
 
 def chosen_tags(tags: Sequence[str], globs: Sequence[str]) -> list[str]:
