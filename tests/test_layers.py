@@ -61,3 +61,14 @@ def test_the_package_alone_does_not_import_nnabla():
 def test_the_public_names_load_nothing_heavy_or_optional():
     loaded = python("-c", "import sys; from nnabla_tensorboard import *; print(*sys.modules)").stdout.split()
     assert "nnabla_tensorboard" in loaded and not {"matplotlib", "nnabla_rl", "tensorflow", "torch"} & set(loaded)
+
+
+def test_a_local_curve_loads_nothing_for_stores_graphs_or_settings(tmp_path):
+    code = f"""
+import sys
+from nnabla_tensorboard import Monitor, MonitorSeries
+MonitorSeries("loss", Monitor({str(tmp_path)!r}), verbose=False).add(0, 1.0)
+print(*sys.modules)
+"""
+    loaded = {name.replace("nnabla_tensorboard.", "") for name in python("-c", code).stdout.split()}
+    assert "_writer.run" in loaded and not {"_remote.mirror", "_graph", "_summaries.settings", "_watchers"} & loaded

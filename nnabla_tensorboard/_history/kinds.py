@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tensorboard.compat.proto.summary_pb2 import Summary, SummaryMetadata
 
-from .._summaries import finding, layer_records, record, setup_record
+from .._summaries import record
 
 SCALAR, HISTOGRAM, IMAGE, AUDIO, TEXT = "scalar", "histogram", "image", "audio", "text"
 GRAPH, HPARAMS, LAYOUT = "graph", "hparams", "layout"
@@ -22,7 +22,6 @@ _OF_PLUGIN = {
     "graph_run_metadata_graph": GRAPH,
     "pr_curves": "PR curve",
 }
-_OF_LABEL = {module.LABEL: module.KIND for module in (finding, layer_records, setup_record)}
 _WAV = b"\x10\x0b"  # AudioPluginData(encoding=WAV).
 
 
@@ -30,7 +29,7 @@ def kind_of(value: Summary.Value) -> str:
     """Empty for a tensor with no metadata: TensorFlow gives that with a tag's first value only."""
     plugin = value.metadata.plugin_data
     if plugin.plugin_name == record.PLUGIN:
-        return _OF_LABEL.get(plugin.content, record.PLUGIN)
+        return record.KINDS.get(plugin.content, record.PLUGIN)
     return _OF_FIELD.get(value.WhichOneof("value") or "") or _OF_PLUGIN.get(plugin.plugin_name, plugin.plugin_name)
 
 

@@ -8,7 +8,7 @@ import time
 from functools import cached_property
 from pathlib import Path
 
-from .._remote.directories import shown
+from .._remote.locations import shown
 from .._support.notices import Notices
 from .._support.paths import REPLACED
 

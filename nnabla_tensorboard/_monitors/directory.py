@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from nnabla import monitor as stock
 
-from .._remote.directories import RemoteDirectory, shown
+from .._remote.locations import open_if_remote, shown
 from .._remote.urls import as_url
 from .._support.paths import inside
 from .._writer.listeners import listeners_of
@@ -29,7 +29,7 @@ class MonitorDirectory:
         self.rank = _rank(rank)
         self.files = files
         # The writer gets a hold of its own, by the local path, before this one is let go.
-        remote = RemoteDirectory.at(save_path)
+        remote = open_if_remote(save_path)
         if remote and as_url(save_path):
             save_path = remote.hand_out()
         self._given = inside(save_path, f"rank{self.rank}") if self.rank else save_path

@@ -5,20 +5,21 @@ from __future__ import annotations
 import math
 import os
 from functools import cached_property
-from typing import Any, Mapping, TypeVar
+from typing import TYPE_CHECKING, Any, Mapping, TypeVar
 
 from nnabla import monitor as stock
 
 from .._nnabla.arrays import read
 from .._nnabla.stock_monitors import on_stock_monitor
-from .._summaries.hparams import Settings
 from .._writer.listeners import listeners_of
 from .._writer.summary_writer import SummaryWriter
 from .._writer.values import Array
 from .directory import MonitorDirectory
 from .series import MonitorSeries, finish_intervals
-from .setup import record_setup
 from .stock_support import assignable
+
+if TYPE_CHECKING:
+    from .._summaries.settings import Settings
 
 Self = TypeVar("Self", bound="Monitor")
 
@@ -96,6 +97,8 @@ class Monitor(stock.Monitor):
         Raises:
             TypeError: `config` is of another type.
         """
+        from .setup import record_setup
+
         record_setup(self._nnabla_tensorboard, config)
 
     def flush(self) -> None:

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from .._support.process import Exit, after_fork, at_exit, fork_safe_lock
+from .locations import local_folders, shown
 from .mirror import Mirror
 from .spool import Spool, existing_spools
-from .urls import as_url, without_secrets
+from .urls import without_secrets
 
 _lock = fork_safe_lock()
 _mirrors: dict[str, Mirror] = {}  # By URL.
 _directories: weakref.WeakSet[RemoteDirectory] = weakref.WeakSet()
-_paths: dict[str, str] = {}  # The local folder of each URL that this process or its parent has opened.
 _handed_out: set[str] = set()  # The URLs whose local folder the script knows, and may write to at any time.
 _inherited: list[Mirror] = []  # Kept, so that a child does not close its parent's connections.
 
@@ -37,16 +37,8 @@ class RemoteDirectory:
             mirror.open()
         else:
             mirror.join()
-        self.path = os.path.join(_paths[url], below) if below else _paths[url]  # Local.
+        self.path = os.path.join(local_folders[url], below) if below else local_folders[url]  # Local.
         self.name = shown(self.path)
-
-    @classmethod
-    def at(cls, location: str | os.PathLike[str]) -> RemoteDirectory | None:
-        """For a URL, or for a path in a spool, such as a Monitor's `save_path`. None for any other path."""
-        if url := as_url(location):
-            return cls(url)
-        found = _find(location)
-        return cls(*found) if found else None
 
     def hand_out(self) -> str:
         """The local folder, which is from now on mirrored until the process ends."""
@@ -72,20 +64,7 @@ class RemoteDirectory:
         vars(self).update(state)
         with _lock:
             _directories.add(self)
-            _paths.setdefault(self._url, self.path)
-
-
-def shown(path: str | os.PathLike[str]) -> str:
-    """For messages: the URL of a path in a spool, and any other path as it is."""
-    url, below = _find(path) or (None, "")
-    return f"{without_secrets(url)}/{below}".rstrip("/") if url else os.fspath(path)
-
-
-def _find(path: str | os.PathLike[str]) -> tuple[str, str] | None:
-    for url, top in list(_paths.items()):
-        with contextlib.suppress(ValueError):
-            return url, "/".join(Path(os.path.realpath(path)).relative_to(top).parts)
-    return None
+            local_folders.setdefault(self._url, self.path)
 
 
 def _mirror_of(url: str) -> Mirror:
@@ -93,7 +72,7 @@ def _mirror_of(url: str) -> Mirror:
         if url not in _mirrors:
             mirror = Mirror(url, lambda mirror: _retire(url))
             _remove_finished_spools(mirror.spool.path)
-            _mirrors[url], _paths[url] = mirror, os.fspath(mirror.spool.files)
+            _mirrors[url], local_folders[url] = mirror, os.fspath(mirror.spool.files)
         return _mirrors[url]
 
 
@@ -105,13 +84,13 @@ def _retire(url: str) -> bool:
             return False
         spool.locks.leave()
         spool.remove_if_done()
-        del _mirrors[url], _paths[url]
+        del _mirrors[url], local_folders[url]
         return True
 
 
 def _remove_finished_spools(but: Path) -> None:
     """Those of processes that were killed with nothing left to upload, as a pool's workers are."""
-    for path in set(existing_spools()) - {but, *(Path(files).parent for files in _paths.values())}:
+    for path in set(existing_spools()) - {but, *(Path(files).parent for files in local_folders.values())}:
         with contextlib.suppress(OSError, ValueError):
             spool = Spool.at(path)
             with spool.locks.turn(wait=False) as ours:
@@ -122,16 +101,16 @@ def _remove_finished_spools(but: Path) -> None:
 
 @at_exit(Exit.UPLOAD)
 def _finish() -> None:
-    if not _paths:
+    if not local_folders:
         return
     multiprocessing = sys.modules.get("multiprocessing")
     workers_go_on = bool(multiprocessing and any(not each.daemon for each in multiprocessing.active_children()))
-    for url, files in list(_paths.items()):
+    for url, files in list(local_folders.items()):
         # A worker leaves the upload to its parent, unless that has ended.
         if url in _mirrors or (os.path.exists(files) and not Spool.for_url(without_secrets(url)).locks.is_shared()):
             _handed_out.add(url)
             _mirror_of(url).finish(keep_spool=workers_go_on)
-    _paths.clear()
+    local_folders.clear()
     _mirrors.clear()
 
 

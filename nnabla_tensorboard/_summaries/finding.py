@@ -10,7 +10,8 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 
 from . import record
 
-KIND, LABEL, TAG = "findings", b"findings", "findings/records"
+LABEL, TAG = b"findings", "findings/records"
+KIND = record.KINDS[LABEL]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -16,7 +16,8 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 
 from . import record
 
-KIND, LABEL = "layer records", b"layers"
+LABEL = b"layers"
+KIND = record.KINDS[LABEL]
 TAG_ENDING = "/records"  # After the name of the monitor: `activations/records`, `parameters/records`.
 
 

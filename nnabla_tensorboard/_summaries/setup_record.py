@@ -9,7 +9,8 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 
 from . import hparams, record, text
 
-KIND, LABEL, TAG = "set-up", b"setup", "setup/record"
+LABEL, TAG = b"setup", "setup/record"
+KIND = record.KINDS[LABEL]
 TEXT_TAG = "setup/summary"
 
 

@@ -19,7 +19,7 @@ from .._events.file import closer
 from .._events.mounts import is_on_remote_mount
 from .._events.outbox import report_loss
 from .._nnabla.arrays import read_number
-from .._remote.directories import RemoteDirectory
+from .._remote.locations import open_if_remote
 from .._remote.urls import as_url
 from .._support.notices import Notices
 from .._support.paths import inside
@@ -60,7 +60,7 @@ class WriterBase:
         self._exports: dict[str, Export] = {}
         self._charts: Charts = {}
         self._scoped = False
-        self._remote = RemoteDirectory.at(self.logdir) if write_to_disk else None
+        self._remote = open_if_remote(self.logdir) if write_to_disk else None
         self._local = self._remote.path if self._remote else self.logdir
         if self._remote and as_url(self.logdir):
             self.logdir = self._remote.name

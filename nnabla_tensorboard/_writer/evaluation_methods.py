@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Sequence
 
 from .._nnabla.arrays import read
-from .._summaries import classes, confusion, embedding, pr_curve
+from .._summaries import classes, pr_curve
 from .._summaries.classes import ClassNames
-from . import projector
 from .base import Step, Time, WriterBase
 from .values import Array, Labels, read_labels
 
@@ -39,7 +38,7 @@ class EvaluationMethods(WriterBase):
             ValueError: The shapes do not fit each other, or a class is not a whole number under 100,000, or it
                 is past the scores or the names.
         """
-        from .._summaries import confusion_picture
+        from .._summaries import confusion, confusion_picture
 
         names, notices = classes.read_names(tag, class_names), self._output.notices
         counted = confusion.count(tag, read(tag, labels), read(tag, predictions), names, notices)
@@ -132,6 +131,9 @@ class EvaluationMethods(WriterBase):
         Raises:
             ValueError: `mat` is not 2-D, or there is not one label or thumbnail per point.
         """
+        from .._summaries import embedding
+        from . import projector
+
         thumbnails = None if label_img is None else read(tag, label_img)
         content = embedding.encode(
             tag, read(tag, mat), read_labels(tag, metadata), metadata_header, thumbnails, self._output.notices

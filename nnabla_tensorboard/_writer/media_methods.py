@@ -1,11 +1,11 @@
-"""SummaryWriter's methods for pictures, sound and shapes. Those that draw import Pillow when first called."""
+"""SummaryWriter's methods for pictures, sound and shapes."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Mapping, Sequence
 
 from .._nnabla.arrays import read, read_number
-from .._summaries import audio, image, mesh, video
+from .._summaries import image
 from .base import Step, Time, WriterBase
 from .values import Array, Labels, read_labels
 
@@ -122,6 +122,8 @@ class MediaMethods(WriterBase):
         Raises:
             ValueError: The shape does not fit `dataformats`, `fps` is not positive, or the GIF is past 255 MiB.
         """
+        from .._summaries import video
+
         summary = video.encode(tag, read(tag, vid_tensor), dataformats, fps, self._output.notices)
         self._write("image", tag, summary, global_step, walltime)
 
@@ -141,6 +143,8 @@ class MediaMethods(WriterBase):
         Raises:
             ValueError: There are more than two channels, or `sample_rate` is under 1.
         """
+        from .._summaries import audio
+
         summary = audio.encode(tag, read(tag, snd_tensor), int(read_number(tag, sample_rate)), self._output.notices)
         self._write("audio", tag, summary, global_step, walltime)
 
@@ -162,6 +166,8 @@ class MediaMethods(WriterBase):
         Raises:
             ValueError: The shapes do not fit each other, or a face names a vertex that is not there.
         """
+        from .._summaries import mesh
+
         colours, triangles = (None if part is None else read(tag, part) for part in (colors, faces))
         summary = mesh.encode(tag, read(tag, vertices), colours, triangles, config_dict)
         self._write("mesh", tag, summary, global_step, walltime)

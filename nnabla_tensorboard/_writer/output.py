@@ -7,10 +7,9 @@ import math
 import os
 import shutil
 import weakref
-from typing import Mapping
+from typing import TYPE_CHECKING, Mapping
 
 from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from .._events.file import lock
@@ -24,6 +23,9 @@ from .._support.notices import Notices
 from .._support.paths import inside
 from .listeners import Alert, listeners_of, subscriptions
 from .run import Run
+
+if TYPE_CHECKING:
+    from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 
 class Owner(MonitorTags):

@@ -10,8 +10,9 @@ from typing import Any, Mapping
 import nnabla as nn
 
 from .._nnabla.arrays import read
-from .._summaries import hparams, masking, setup_record
+from .._summaries import masking, setup_record
 from .._summaries.hparams import Row
+from .._summaries.settings import flatten, to_row
 from .base import WriterBase
 
 
@@ -56,7 +57,7 @@ class RunSetup:
     def configure(self, config: Any) -> None:
         """Take a script's own settings, and write the row."""
         row = read_settings(config)
-        self._config = {**hparams.flatten(config), **self._config}
+        self._config = {**flatten(config), **self._config}
         self.writer._write_hparams(self.join(row), {}, None, None)
 
     def write_arguments(self) -> None:
@@ -95,7 +96,7 @@ class RunSetup:
         }
 
     def _given(self) -> dict[str, Any]:
-        return {**hparams.flatten(self.launch.arguments()), **self._config}
+        return {**flatten(self.launch.arguments()), **self._config}
 
     def _settings(self) -> Row:
         return read_settings(self._given()) if self._row is None else {**self._row, **self._late}
@@ -116,9 +117,9 @@ def find(directory: str | None) -> RunSetup | None:
 
 def read_settings(settings: Any) -> Row:
     """A mapping, a Namespace or a dataclass, whose values may be NNabla's, as a row of hparams."""
-    return hparams.to_row(
+    return to_row(
         {
             name: read(name, value).squeeze() if isinstance(value, (nn.Variable, nn.NdArray)) else value
-            for name, value in hparams.flatten(settings).items()
+            for name, value in flatten(settings).items()
         }
     )

@@ -1,26 +1,27 @@
 """SummaryWriter: reads the values, has `_summaries` encode them, and appends the result to the run.
 
 Its methods for pictures and sound are in media_methods.py, and those for evaluation in evaluation_methods.py.
+Every script imports this, so a method that many never call imports its own modules.
 """
 
 from __future__ import annotations
 
-import json
 import os
 import time
-from typing import Mapping, Sequence
+from typing import TYPE_CHECKING, Mapping, Sequence
 
-from .._graph.sources import Source, to_graph_def
 from .._nnabla.arrays import read, read_number, read_numbers
-from .._nnabla.parameters import Parameters
-from .._summaries import histogram, layout, scalar, text
-from .._summaries.hparams import Settings
-from . import run_setup
+from .._summaries import histogram, layout, scalar
 from .base import Step, Time
 from .evaluation_methods import EvaluationMethods
 from .media_methods import MediaMethods
 from .scalar_export import Export
 from .values import NNABLA_VALUES, Array, Charts, Number
+
+if TYPE_CHECKING:
+    from .._graph.sources import Source
+    from .._nnabla.parameters import Parameters
+    from .._summaries.settings import Settings
 
 
 class SummaryWriter(MediaMethods, EvaluationMethods):
@@ -110,6 +111,8 @@ class SummaryWriter(MediaMethods, EvaluationMethods):
         Raises:
             OSError: The file cannot be written.
         """
+        import json
+
         curves = {f"{self.logdir}/{name}": export.points() for name, export in self._exports.items()}
         with open(path, "w", encoding="utf-8") as file:
             json.dump(curves, file)
@@ -134,6 +137,8 @@ class SummaryWriter(MediaMethods, EvaluationMethods):
         Raises:
             TypeError: `hparam_dict` is of another type, or a result is no number.
         """
+        from . import run_setup
+
         row, metrics = run_setup.read_settings(hparam_dict), read_numbers(metric_dict or {})
         setup = None if name else run_setup.find(self._output.directory)
         self._write_hparams(setup.join(row) if setup else row, metrics, name, global_step)
@@ -194,6 +199,8 @@ class SummaryWriter(MediaMethods, EvaluationMethods):
         Raises:
             TypeError: The text is no str.
         """
+        from .._summaries import text
+
         self._write("text", tag, text.encode(tag, text_string), global_step, walltime)
 
     def add_graph(
@@ -213,6 +220,8 @@ class SummaryWriter(MediaMethods, EvaluationMethods):
             OSError: The file cannot be read.
             ValueError: The file is damaged, or has no such network.
         """
+        from .._graph.sources import to_graph_def
+
         graph_def = to_graph_def(source, parameters=parameters, network=network)
         self._output.write_graph(graph_def, tag, self._stamp("graph", None, None)[1])
 

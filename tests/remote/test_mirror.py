@@ -10,7 +10,7 @@ from server import wait_for
 from support import events, steps
 
 from nnabla_tensorboard import Monitor, MonitorImage, MonitorSeries, SummaryWriter, read_run, read_runs
-from nnabla_tensorboard._remote import directories, pieces
+from nnabla_tensorboard._remote import locations, pieces
 from nnabla_tensorboard._remote.spool import Spool
 from nnabla_tensorboard._remote.store import CHUNK_BYTES, Store
 from nnabla_tensorboard._remote.upload import Uploader
@@ -211,7 +211,7 @@ def test_other_file_systems(scheme, tmp_path, bucket):
             Path(monitor.save_path, f"{machine}.h5").write_bytes(bytes(CHUNK_BYTES + 1))
     assert read_run(url).scalars("loss").values.tolist() == [0, 0, 2, 2, 2]
     assert Path(monitor.save_path, "a.h5").stat().st_size == CHUNK_BYTES + 1
-    assert directories.shown(os.path.join(monitor.save_path, "x")) == f"{url}/x"
+    assert locations.shown(os.path.join(monitor.save_path, "x")) == f"{url}/x"
 
 
 def test_a_kill_while_a_spool_is_removed_leaves_nothing_for_the_next_run_to_trip_over(bucket, monkeypatch, warned):
