@@ -18,7 +18,7 @@
 
 enum {
     CELLS = 1 << 16, /* One for each pattern of a float's top 16 bits. */
-    TABLES = 2, /* Neighbours count in different tables, so that a run of zeros does not wait on one counter. */
+    COUNTERS = 4, /* Of each cell. Neighbours use different ones, so that a run of zeros does not wait on one. */
     EXPONENT = 0x7F800000, /* All of these bits are set in NaN and in infinity. */
     LANES = 16,
     HELD = 8, /* As many as fit in registers. */
@@ -62,7 +62,7 @@ static inline void add_row(const float *values, int size, double origin, Lanes *
 
 /* All are read before any is counted. Where speculative store bypass is off, as in many containers, a read waits for
  * the address of every earlier write, which makes reading and counting by turns four times slower. */
-static inline void count_cells(const uint32_t *cells, int64_t *counts) {
+static inline void count_cells(const uint32_t *cells, uint32_t *counts) {
     uint32_t held[HELD];
     for (int i = 0; i < HELD; i++)
         held[i] = cells[i];
@@ -72,7 +72,7 @@ static inline void count_cells(const uint32_t *cells, int64_t *counts) {
 
 /* Sums and counts by turns, which the processor overlaps. Only counts, and returns 0, if a value is not finite. */
 ALSO_FOR_AVX2 static int add_block(const float *values, int size, Totals *totals, const uint32_t *cells,
-                                   int64_t *counts) {
+                                   uint32_t *counts) {
     Totals next = *totals;
     Lanes lanes;
     if (size && !next.count)
@@ -103,7 +103,7 @@ ALSO_FOR_AVX2 static int add_block(const float *values, int size, Totals *totals
     return isfinite(next.squares);
 }
 
-ALSO_FOR_AVX2 static Totals add_all(const void *values, size_t total, int half, float centre, int64_t *counts) {
+ALSO_FOR_AVX2 static Totals add_all(const void *values, size_t total, int half, float centre, uint32_t *counts) {
     Totals totals = {0};
     float copy[BLOCK];
     uint32_t cells[BLOCK];
@@ -115,7 +115,7 @@ ALSO_FOR_AVX2 static Totals add_all(const void *values, size_t total, int half, 
                 copy[i] = widen(((const uint16_t *)values)[start + i]);
         if (counts)
             for (int i = 0; i < size; i++)
-                cells[i] = ((Float){block[i] - centre}.bits >> 16) + (uint32_t)i % TABLES * CELLS;
+                cells[i] = ((Float){block[i] - centre}.bits >> 16) * COUNTERS + (uint32_t)i % COUNTERS;
         if (add_block(block, size, &totals, cells, counts))
             continue;
         for (int i = 0; i < size; i++) { /* Again, with only the finite values. */
@@ -138,7 +138,7 @@ static PyObject *tally(PyObject *module, PyObject *arguments) {
     PyObject *result = NULL;
     if (!PyArg_ParseTuple(arguments, "y*p|fw*", &values, &half, &centre, &counts))
         return NULL;
-    if (!counts.buf || (size_t)counts.len == TABLES * CELLS * sizeof(int64_t)) {
+    if (!counts.buf || (size_t)counts.len == CELLS * COUNTERS * sizeof(uint32_t)) {
         /* Getting the GIL back from a busy thread takes 5 ms, so we keep it for short work. */
         PyThreadState *thread = values.len > 1 << 22 ? PyEval_SaveThread() : NULL;
         Totals t = add_all(values.buf, (size_t)values.len / (half ? 2 : 4), half, centre, counts.buf);
@@ -146,7 +146,7 @@ static PyObject *tally(PyObject *module, PyObject *arguments) {
             PyEval_RestoreThread(thread);
         result = Py_BuildValue("ddnddd", t.low, t.high, (Py_ssize_t)t.count, t.origin, t.sum, t.squares);
     } else {
-        PyErr_Format(PyExc_ValueError, "got %zd bytes of counts; expected (%d, %d) int64", counts.len, TABLES, CELLS);
+        PyErr_Format(PyExc_ValueError, "got %zd bytes; expected (%d, %d) uint32 counts", counts.len, CELLS, COUNTERS);
     }
     PyBuffer_Release(&values);
     PyBuffer_Release(&counts);
@@ -156,7 +156,7 @@ static PyObject *tally(PyObject *module, PyObject *arguments) {
 static PyMethodDef methods[] = {
     {"tally", tally, METH_VARARGS,
      "tally(values, is_float16[, centre, counts]) -> (min, max, count, origin, sum, squares) of the finite values\n\n"
-     "`values` are contiguous. They are added to (2, 65536) int64 counts, by the top 16 bits of `value - centre`."},
+     "`values` are contiguous. They are added to (65536, 4) uint32 counts, by the top 16 bits of `value - centre`."},
     {NULL},
 };
 

@@ -21,6 +21,7 @@ _EQUAL = np.linspace(0, 1, 61)[1:]  # The Histograms page has 30 bins.
 _REST = 1 - _EQUAL
 _REPEATS = 11  # Repeated values that may get a bucket of their own. This keeps a histogram under 2 kB.
 _CHUNK = 2**17
+_WIDE_FROM = 2**32
 # Steps of the golden ratio fall in with no period of an array, and draw no random numbers.
 _SAMPLE = np.arange(2048) * 0.6180339887498949 % 1
 
@@ -63,7 +64,8 @@ class Cells:
         if values.itemsize > 4:  # Distances may lie outside float32's range.
             distances = np.abs(sample / 2 - self.centre / 2)
             self._unit = np.median(distances[distances > 0]) if distances.any() else 1.0
-        self.tables = np.zeros((2, 2**16), np.int64)  # The counts are their sum. `_tally.c` fills both.
+        # A cell's count is its row's sum. `_tally.c` uses all four columns, and needs 32 bits to stay in the cache.
+        self.counters: np.ndarray = np.zeros((2**16, 4), np.uint32 if values.size < _WIDE_FROM else np.uint64)
         self._bits = np.empty(_CHUNK, "<f4")
 
     def add(self, chunk: np.ndarray) -> None:
@@ -73,13 +75,13 @@ class Cells:
         else:
             distances[:] = np.subtract(chunk, self.centre, dtype=np.float64) / self._unit
         counts = np.bincount(distances.view("<u2")[1::2])
-        self.tables[0, : counts.size] += counts
+        self.counters[: counts.size, 0] += counts.astype(self.counters.dtype)
 
     def points(self, low: float, high: float) -> Points:
         # Bit patterns rise with magnitude, so the negative half of the cells runs backwards.
-        used = np.flatnonzero(np.logical_or(*self.tables))
+        used = np.flatnonzero((self.counters != 0).view(np.uint32) != 0)  # Far faster than `any(axis=1)`.
         used = np.concatenate((used[used >= 2**15][::-1], used[used < 2**15]))
-        counts = self.tables.take(used, axis=1).sum(axis=0)
+        counts = self.counters.take(used, axis=0).astype(np.int64) @ np.ones(4, np.int64)
         places = np.where(used < 2**15, used + 2**15, 2**16 - 1 - used)
         upto = np.concatenate(([0], counts.cumsum()))
         heavy = np.flatnonzero(counts > upto[-1] / 100)

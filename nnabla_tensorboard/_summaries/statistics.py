@@ -54,8 +54,8 @@ def measure_and_count(values: np.ndarray, counter: Cells | GivenEdges | None) ->
     """Also adds the finite values to a histogram's counter, in the same pass."""
     code = values.dtype.char
     narrow = code in "ef"  # float16 or float32, in either byte order.
-    if tally and narrow and not isinstance(counter, GivenEdges):
-        cells = (counter.centre, counter.tables) if counter else ()
+    cells = (counter.centre, counter.counters) if isinstance(counter, Cells) and counter.counters.itemsize == 4 else ()
+    if tally and narrow and (cells or not counter):
         if values.flags.c_contiguous and values.flags.aligned and values.dtype.isnative:
             whole = _from_sums(*tally(values, code == "e", *cells))
         else:

@@ -7,7 +7,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from nnabla_tensorboard._summaries import histogram, statistics
+from nnabla_tensorboard._summaries import buckets, histogram, statistics
 from nnabla_tensorboard._summaries.statistics import measure
 from nnabla_tensorboard._support.notices import Notices
 
@@ -159,7 +159,7 @@ def test_c_reads_every_float16(tally):
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
 @pytest.mark.parametrize("odd", [-3, np.nan])
 def test_c_sees_a_value_at_every_position(odd, dtype, tally):
-    counts, minus_four = np.zeros((2, 2**16), np.int64), np.float32(-4).view(np.uint32) >> 16
+    counts, minus_four = np.zeros((2**16, 4), np.uint32), np.float32(-4).view(np.uint32) >> 16
     kept = math.isfinite(odd)
     for size in (*range(2, 35), 1024, 1041):
         counts[:] = 0
@@ -169,10 +169,17 @@ def test_c_sees_a_value_at_every_position(odd, dtype, tally):
             low, high, count, origin, total, _ = tally(values[:size], dtype == np.float16, 1, counts)
             assert (low, high, count) == (-3 if kept else 1, 1, size - 1 + kept)
             assert origin * count + total == size - 1 - 3 * kept
-        assert (counts[:, 0].sum(), counts[:, minus_four].sum()) == (size * (size - 1), size * kept)
+        assert (counts[0].sum(), counts[minus_four].sum()) == (size * (size - 1), size * kept)
         assert counts.sum() == size * (size - 1 + kept)
 
 
 def test_c_refuses_a_table_of_the_wrong_size(tally):
     with pytest.raises(ValueError, match="65536"):
         tally(np.ones(3, np.float32), False, 0, np.zeros(2**16, np.int64))
+
+
+def test_more_values_than_32_bits_can_count():
+    cells = buckets.Cells(np.broadcast_to(np.float32(1), (2**32,)))
+    cells.counters[0, 0] = 2**32 - 2  # Counting that far would take half a minute.
+    statistics.measure_and_count(np.ones(8, np.float32), cells)
+    assert cells.points(1, 1)[1][-1] == 2**32 + 6
