@@ -7,10 +7,12 @@ import urllib.parse
 
 from playwright.sync_api import sync_playwright
 
-CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+_PROGRAMS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]  # The lightest first.
+CHROMIUM = next(filter(None, map(shutil.which, _PROGRAMS)), None)
 _FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-gpu-compositing",
     "--disable-quic",
     "--disable-sync",
     "--enable-unsafe-swiftshader",  # The Mesh and Projector pages need WebGL.

@@ -3,8 +3,10 @@
 import contextlib
 import http.server
 import json
+import multiprocessing
+import os
 import re
-import subprocess
+import runpy
 import sys
 import tempfile
 import threading
@@ -14,6 +16,10 @@ import urllib.request
 from pathlib import Path
 
 LOADERS = ["rust", "python"]
+
+# Most of TensorBoard's start is its imports, so each one is forked from a process that has done those and no more.
+_PRELOADED = multiprocessing.get_context("forkserver")
+_PRELOADED.set_forkserver_preload(["tensorboard.default", "tensorboard.program"])
 
 
 def wait_for(probe, seconds=60):
@@ -49,19 +55,32 @@ class TensorBoard:
         return {entry["step"]: self.raw(route, **dict(urllib.parse.parse_qsl(entry["query"]))) for entry in entries}
 
 
+def _run_tensorboard(arguments, log, environment):
+    os.environ.clear()
+    os.environ.update(environment)
+    with open(log, "ab") as file:
+        for stream in (1, 2):
+            os.dup2(file.fileno(), stream)
+    sys.argv[1:] = arguments
+    runpy.run_module("tensorboard.main", run_name="__main__", alter_sys=True)
+
+
 @contextlib.contextmanager
 def tensorboard(logdir, loader="rust", *flags):
     """Yields once the loader has read all that is in `logdir`."""
     rust = loader == "rust"
-    command = [sys.executable, "-m", "tensorboard.main", "--logdir", str(logdir), "--host", "127.0.0.1", "--port", "0"]
-    command += ["--load_fast", str(rust).lower(), "--verbosity", "0"]
-    command += ["--samples_per_plugin", "scalars=100000,images=100", *flags]
-    with tempfile.TemporaryDirectory() as folder, open(Path(folder, "log"), "wb") as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log)
+    arguments = ["--logdir", str(logdir), "--host", "127.0.0.1", "--port", "0"]
+    arguments += ["--load_fast", str(rust).lower(), "--verbosity", "0"]
+    arguments += ["--samples_per_plugin", "scalars=100000,images=100", *flags]
+    # fsspec reads the environment when it is imported, so a URL needs a process that has imported nothing.
+    processes = multiprocessing.get_context("spawn") if "://" in str(logdir) else _PRELOADED
+    with tempfile.NamedTemporaryFile() as log:
+        process = processes.Process(target=_run_tensorboard, args=(arguments, log.name, dict(os.environ)))
+        process.start()
 
         def said(pattern):
             text = Path(log.name).read_text(errors="replace")
-            assert process.poll() is None, text
+            assert process.is_alive(), text
             return re.search(pattern, text)
 
         try:
@@ -70,7 +89,7 @@ def tensorboard(logdir, loader="rust", *flags):
             yield TensorBoard(url)
         finally:
             process.terminate()
-            process.wait()
+            process.join()
 
 
 @contextlib.contextmanager

@@ -212,14 +212,14 @@ def test_eight_threads():
         threading.Thread(target=work, args=(k,)).start()
     """
     python(script(code))
-    assert steps("log", "shared") == list(range(4000))
+    found = logged("log")
+    assert [step for step, _ in found["shared"]] == list(range(4000))
     for k in range(8):
-        assert scalars("log", f"series{k}") == [(step, k) for step in range(500)]
-        assert [value.histo.sum for _, value in logged("log")[f"histogram{k}"]] == [k + step for step in range(500)]
+        assert [(step, value.simple_value) for step, value in found[f"series{k}"]] == [(step, k) for step in range(500)]
+        assert [value.histo.sum for _, value in found[f"histogram{k}"]] == [k + step for step in range(500)]
 
 
-@pytest.mark.parametrize("loader", LOADERS)
-def test_two_writers_in_one_directory_and_a_write_after_close(loader):
+def test_two_writers_in_one_directory_and_a_write_after_close():
     code = """
     first, second = SummaryWriter("log"), SummaryWriter("log")
     for step in range(100):
@@ -229,9 +229,10 @@ def test_two_writers_in_one_directory_and_a_write_after_close(loader):
             first.close()
     """
     python(script(code))
-    with tensorboard("log", loader) as board:
-        assert board.scalars("first") == [(step, 1) for step in range(100)]
-        assert board.scalars("second") == [(step, 2) for step in range(100)]
+    for loader in LOADERS:
+        with tensorboard("log", loader) as board:
+            assert board.scalars("first") == [(step, 1) for step in range(100)]
+            assert board.scalars("second") == [(step, 2) for step in range(100)]
 
 
 def test_2000_monitors_and_keys_with_256_descriptors():

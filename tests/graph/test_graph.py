@@ -165,7 +165,8 @@ def test_random_graphs_have_nothing_missing_dangling_or_twice(seed):
 
 
 def test_a_chain_of_100_000_functions():
-    code = """import os, nnabla as nn, nnabla.functions as F, nnabla_tensorboard as tb
+    code = """import os, sys, nnabla as nn, nnabla.functions as F, nnabla_tensorboard as tb
+sys.modules["nnabla.nnabla"] = None  # NNabla searches the disk for this twice per function, in vain.
 h = nn.Variable((1,))
 for _ in range(100_000):
     h = F.tanh(h)

@@ -4,29 +4,28 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from attempts import attempt
 from server import LOADERS, tensorboard
 from support import python, script
 
-from nnabla_tensorboard import Monitor, MonitorSeries
-
-TRAINING = """
-first, last, value = map(int, sys.argv[1:4])
-monitor = Monitor("log", purge_step=first if "purge" in sys.argv else None)
-every, slow = MonitorSeries("every", monitor), MonitorSeries("slow", monitor, interval=10)
-timer, image = MonitorTimeElapsed("time", monitor, interval=10), MonitorImage("image", monitor, interval=10)
-histogram = MonitorHistogram("histogram", monitor, interval=10)
-for index in range(first, last):
-    every.add(index, value)
-    slow.add(index, value)
-    timer.add(index)
-    image.add(index, np.zeros((2, 1, 2, 2)))
-    histogram.add(index, [value])
-os._exit(0)
-"""
+from nnabla_tensorboard import Monitor, MonitorHistogram, MonitorImage, MonitorSeries, MonitorTimeElapsed, SummaryWriter
 
 
-def train(*arguments):
-    python(script(TRAINING), *arguments)
+def training(first, last, value, purge):
+    monitor = Monitor("log", purge_step=first if purge else None)
+    every, slow = MonitorSeries("every", monitor), MonitorSeries("slow", monitor, interval=10)
+    timer, image = MonitorTimeElapsed("time", monitor, interval=10), MonitorImage("image", monitor, interval=10)
+    histogram = MonitorHistogram("histogram", monitor, interval=10)
+    for index in range(first, last):
+        every.add(index, value)
+        slow.add(index, value)
+        timer.add(index)
+        image.add(index, np.zeros((2, 1, 2, 2)))
+        histogram.add(index, [value])
+
+
+def train(first, last, value, purge=False):
+    attempt(training, first, last, value, purge, killed=True)
 
 
 def rows(name):
@@ -35,9 +34,8 @@ def rows(name):
 
 @pytest.mark.parametrize("loader", LOADERS)
 def test_the_text_file_and_tensorboard_agree_after_a_resume(loader):
-    options = ["purge"] if loader == "python" else []
-    train(0, 100, 1, *options)
-    train(40, 65, 2, *options)
+    train(0, 100, 1, purge=loader == "python")
+    train(40, 65, 2, purge=loader == "python")
     assert rows("every.series.txt") == [(index, 1 + (index >= 40)) for index in range(65)]
     assert rows("slow.series.txt") == [(9, 1), (19, 1), (29, 1), (39, 1), (40, 2), (50, 2), (60, 2)]
     assert [(row[0], row[2]) for row in rows("time.timer.txt")[3:]] == [(39, 10), (40, 1), (50, 10), (60, 10)]
@@ -109,14 +107,13 @@ def test_a_text_file_as_it_is_really_left(old):
 
 @pytest.mark.parametrize("loader", LOADERS)
 def test_a_writers_purge_step(loader):
-    code = """
-    first, last = map(int, sys.argv[1:])
-    writer = SummaryWriter("log", purge_step=first or None)
-    for step in range(first, last):
-        writer.add_scalar("a", first, step)
-        writer.add_scalars("b", {"key": first}, step)
-    """
+    def write(first, last):
+        writer = SummaryWriter("log", purge_step=first or None)
+        for step in range(first, last):
+            writer.add_scalar("a", first, step)
+            writer.add_scalars("b", {"key": first}, step)
+
     for span in ((0, 10), (5, 9), (7, 8)):
-        python(script(code), *span)
+        attempt(write, *span)
     with tensorboard("log", loader) as board:
         assert board.scalars("a") == board.scalars("b", "b/key") == list(enumerate([0, 0, 0, 0, 0, 5, 5, 7]))

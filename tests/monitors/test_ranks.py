@@ -27,20 +27,20 @@ if rank != 3:
 """
 
 
-@pytest.mark.parametrize("loader", LOADERS)
-def test_four_real_ranks(mpirun, slack, loader):
+def test_four_real_ranks(mpirun, slack):
     command = [mpirun, "--allow-run-as-root", "--oversubscribe", "-n", "4", sys.executable, script(ON_EVERY_RANK)]
     subprocess.run(command, check=True, timeout=180, env={**os.environ, "SLACK_WEBHOOK_URL": slack.url})
     runs = [".", "rank1", "rank2"]
-    with tensorboard("log", loader) as board:
-        assert sorted(board.get("runs")) == runs and not Path("log/rank3").exists()
-        for rank, run in enumerate(runs):
-            assert board.scalars("loss", run) == scalars(f"log/{run}", "loss") == [(i, rank) for i in range(300)]
-            for name in ("loss", "stock"):
-                assert Path("log", run, f"{name}.series.txt").read_text() == "".join(
-                    f"{i} {rank}\n" for i in range(300)
-                )
-            assert len(event_files(f"log/{run}")) == 1 and len(os.listdir(f"log/{run}/image")) == 4
+    for loader in LOADERS:
+        with tensorboard("log", loader) as board:
+            assert sorted(board.get("runs")) == runs and not Path("log/rank3").exists()
+            for rank, run in enumerate(runs):
+                assert board.scalars("loss", run) == scalars(f"log/{run}", "loss") == [(i, rank) for i in range(300)]
+                for name in ("loss", "stock"):
+                    assert Path("log", run, f"{name}.series.txt").read_text() == "".join(
+                        f"{i} {rank}\n" for i in range(300)
+                    )
+                assert len(event_files(f"log/{run}")) == 1 and len(os.listdir(f"log/{run}/image")) == 4
     assert [text for text in slack.texts if "rank" in text] == ["from rank 0"]
 
 

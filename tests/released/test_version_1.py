@@ -28,8 +28,9 @@ def served(board):
         points = board.get(f"plugin/{page}/{ROUTES[page]}", run=run, tag=tag)
         return [point["step"] if isinstance(point, dict) else point[1] for point in points]
 
+    tags = {page: board.get(f"plugin/{page}/tags") for page in ROUTES}
     found = {
-        run: {page: {tag: steps(page, run, tag) for tag in board.tags(page, run)} for page in ROUTES}
+        run: {page: {tag: steps(page, run, tag) for tag in tags[page].get(run, ())} for page in ROUTES}
         for run in board.get("runs")
     }
     return {run: {page: tags for page, tags in pages.items() if tags} for run, pages in found.items()}
@@ -67,14 +68,14 @@ def test_the_stored_run_reads_whole(stored, warned):
         assert served(board) == SERVED
 
 
-@pytest.mark.parametrize("loader", LOADERS)
-def test_the_stored_run_resumes(stored, loader):
+def test_the_stored_run_resumes(stored):
     python(PROGRAM, stored, 20, 31, 3)
     curve = [(step, 1 + (step >= 15) + (step >= 20)) for step in range(31)]
     assert np.loadtxt(stored / "Training-loss.series.txt").tolist() == [list(point) for point in curve]
-    with tensorboard(stored, loader) as board:
-        assert board.scalars("Training loss") == board.scalars("reported") == curve
-        assert board.scalars("scalar") == board.scalars("group", "group/a") == [(0, 1), (10, 1), (20, 3), (30, 3)]
-        assert list(board.images("tile")) == [0, 9, 19, 29]
-        embeddings = board.get("plugin/projector/info", run=".")["embeddings"]
-        assert [each["tensorName"] for each in embeddings] == [f"points:{step:05d}" for step in (0, 10, 20, 30)]
+    for loader in LOADERS:
+        with tensorboard(stored, loader) as board:
+            assert board.scalars("Training loss") == board.scalars("reported") == curve
+            assert board.scalars("scalar") == board.scalars("group", "group/a") == [(0, 1), (10, 1), (20, 3), (30, 3)]
+            assert list(board.images("tile")) == [0, 9, 19, 29]
+            embeddings = board.get("plugin/projector/info", run=".")["embeddings"]
+            assert [each["tensorName"] for each in embeddings] == [f"points:{step:05d}" for step in (0, 10, 20, 30)]
