@@ -24,6 +24,7 @@ from nnabla_tensorboard import (
     read_run,
     read_runs,
 )
+from nnabla_tensorboard._events import scalar
 from nnabla_tensorboard._cli.converter import convert_tree
 
 CASES = {}
@@ -493,6 +494,23 @@ def test_a_pools_workers_log_one_tag(own_writers, rerun):
     assert 1 <= len(said) <= (3 if own_writers else 1)
     assert all("mixed steps" in line and "directory of its own" in line for line in said)
     assert curves("log")["loss"] == sorted(accumulated_curves("log")["loss"]) == flat(2, 200)
+
+
+def test_a_neighbour_that_has_long_been_there_may_begin_to_mix_steps(warned):
+    writer = SummaryWriter("log")
+    writer.add_scalar("loss", 1, 0)
+    ours = event_files("log")
+    attempt(write, "log", [0], 1, tags=["other"])
+    (theirs,) = set(event_files("log")) - set(ours)
+    for step in range(1, 4):
+        time.sleep(0.06)  # Until the directory's modification time can be trusted.
+        writer.add_scalar("loss", 1, step)
+    assert not warned()
+    with open(theirs, "ab") as file:  # This leaves the directory unchanged.
+        file.write(scalar.record("loss", 2, 1, time.time()))
+    time.sleep(0.06)
+    writer.add_scalar("loss", 1, 4)
+    assert len(warned()) == 1 and "mixed steps" in warned()[0]
 
 
 def test_a_rerun_takes_no_event_from_a_process_that_still_logs():
