@@ -38,7 +38,7 @@ class MonitorHistogram(ScheduledMonitor):
             TypeError: The values are not numbers.
             ValueError: NNabla has freed the Variable, or has never computed it.
         """
-        if self._reach(index):
+        if self._schedule.reach(index):
             self._directory.writer.add_histogram(self.name, var, index)
             if self.verbose:
                 logger.info(f"iter={index} {{{self.name}}} is written to {self._directory.name}.")

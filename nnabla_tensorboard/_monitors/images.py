@@ -27,7 +27,7 @@ from .._writer.listeners import listeners_of
 from .._writer.values import Array
 from .arguments import check_name
 from .directory import MonitorDirectory
-from .schedule import MonitorSchedule
+from .schedule import StepSchedule
 from .stock_support import as_tag, assignable, skip, step_or_none
 
 
@@ -139,7 +139,7 @@ class _PictureLog:
         self._name, self._tiles = name, tiles
         files = PictureFiles(file_stem(directory.real_path, name), tiles) if directory.files else None
         self.owner = self._output.own(as_tag(name), "" if tiles else PICTURE_ENDINGS, files)
-        self.schedule = MonitorSchedule(1, self.owner)
+        self.schedule = StepSchedule(1, self.owner)
         self.reach: Callable[[Any], bool] = self._reach_first  # Whether an index is due.
         if directory.files and not directory.rank:
             self.make_folder()

@@ -5,35 +5,32 @@ from __future__ import annotations
 import time
 from typing import Any, Callable
 
+from .._history.counts import Count
 from .._writer.base import to_step
 from .._writer.output import Owner
 
 
 class StepSchedule:
-    """Due at index 0 and at the last index of each interval, as NNabla's MonitorImage is."""
+    """Due at index 0 and at the last index of each interval, as NNabla's MonitorImage is.
 
-    def __init__(self, interval: float) -> None:
-        self.interval = interval
+    It also tells history of each index, through the `owner` of the monitor's tags.
+    """
 
-    def is_due(self, index: float) -> bool:
-        return index == 0 or (index + 1) % self.interval == 0
-
-
-class MonitorSchedule(StepSchedule):
-    """It also tells history of each index, through the `owner` of the monitor's tags."""
+    __slots__ = ("_count", "_owner", "interval")
 
     def __init__(self, interval: float, owner: Owner) -> None:
-        super().__init__(interval)
+        self.interval = interval
         self._owner = owner
+        self._count: Count | None = None
 
     def reach(self, index: Any) -> bool:
         """Whether `index` is due. This is all that a step costs if it is not, so it makes no further call."""
-        count = self._owner.count
-        if count is None:
-            self._owner.reach(to_step(self._owner.name, index))
-        else:
-            count.last = index
-        return index == 0 or (index + 1) % self.interval == 0
+        (self._count or self._begin(index)).last = index
+        return not (index and (index + 1) % self.interval)
+
+    def _begin(self, index: Any) -> Count:
+        self._count = self._owner.reach(to_step(self._owner.name, index))
+        return self._count
 
 
 class TimeSchedule:

@@ -8,7 +8,7 @@ from nnabla import monitor as stock
 
 from .arguments import check_interval, check_name
 from .directory import MonitorDirectory
-from .schedule import MonitorSchedule
+from .schedule import StepSchedule
 
 NOTHING_TO_DO = contextlib.nullcontext()
 
@@ -25,9 +25,8 @@ class ScheduledMonitor:
         self._directory = MonitorDirectory.of(monitor)
         self._output = self._directory.output
         self._owner = self._output.own(name, self._TAG_ENDINGS)
-        self._schedule = MonitorSchedule(interval, self._owner)
-        # Whether an index is due. Call it first in each `add`: the first index says where this run begins.
-        self._reach = self._schedule.reach
+        # Ask it first in each `add`: the first index says where this run begins.
+        self._schedule = StepSchedule(interval, self._owner)
 
     @property
     def interval(self) -> float:

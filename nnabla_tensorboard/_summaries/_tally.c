@@ -20,9 +20,8 @@ enum {
     CELLS = 1 << 16, /* One for each pattern of a float's top 16 bits. */
     COUNTERS = 4, /* Of each cell. Neighbours use different ones, so that a run of zeros does not wait on one. */
     EXPONENT = 0x7F800000, /* All of these bits are set in NaN and in infinity. */
-    LANES = 16,
-    HELD = 8, /* As many as fit in registers. */
-    BLOCK = 1024, /* Cells are found a block ahead. Finding and counting 16 at a time is ten times slower on some AMDs. */
+    LANES = 8, /* So many cells fit in registers. */
+    BLOCK = 2048, /* Cells are found a block ahead. Finding and counting 16 at a time is ten times slower on some AMDs. */
 };
 
 typedef union {
@@ -63,15 +62,15 @@ static inline void add_row(const float *values, int size, double origin, Lanes *
 /* All are read before any is counted. Where speculative store bypass is off, as in many containers, a read waits for
  * the address of every earlier write, which makes reading and counting by turns four times slower. */
 static inline void count_cells(const uint32_t *cells, uint32_t *counts) {
-    uint32_t held[HELD];
-    for (int i = 0; i < HELD; i++)
+    uint32_t held[LANES];
+    for (int i = 0; i < LANES; i++)
         held[i] = cells[i];
-    for (int i = 0; i < HELD; i++)
+    for (int i = 0; i < LANES; i++)
         counts[held[i]]++;
 }
 
 /* Sums and counts by turns, which the processor overlaps. Only counts, and returns 0, if a value is not finite. */
-ALSO_FOR_AVX2 static int add_block(const float *values, int size, Totals *totals, const uint32_t *cells,
+ALSO_FOR_AVX2 static int add_block(const float *values, size_t size, Totals *totals, const uint32_t *cells,
                                    uint32_t *counts) {
     Totals next = *totals;
     Lanes lanes;
@@ -81,15 +80,15 @@ ALSO_FOR_AVX2 static int add_block(const float *values, int size, Totals *totals
         lanes.low[i] = lanes.high[i] = (float)next.origin;
         lanes.sum[i] = lanes.squares[i] = 0;
     }
-    int start = 0;
+    size_t start = 0;
     for (; start + LANES <= size; start += LANES) {
         FETCH(values + start + BLOCK);
         add_row(values + start, LANES, next.origin, &lanes);
-        for (int i = 0; counts && i < LANES; i += HELD)
-            count_cells(cells + start + i, counts);
+        if (counts)
+            count_cells(cells + start, counts);
     }
-    add_row(values + start, size - start, next.origin, &lanes);
-    for (int i = start; counts && i < size; i++)
+    add_row(values + start, (int)(size - start), next.origin, &lanes);
+    for (size_t i = start; counts && i < size; i++)
         counts[cells[i]]++;
     for (int i = 0; i < LANES; i++) {
         next.low = next.low < lanes.low[i] ? next.low : lanes.low[i];

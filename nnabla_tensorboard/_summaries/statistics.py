@@ -78,8 +78,11 @@ def _in_numpy(chunk: np.ndarray, counter: Cells | GivenEdges | None) -> _Part:
     peak, unit = max(-low, high), 1.0
     if peak and not 1e-100 < peak < 1e100:  # The squares might overflow or vanish, even in float64.
         chunk, unit = chunk / peak, peak
-    origin = chunk.item(0)
-    distances = np.subtract(chunk, origin, dtype=np.float64)
+    if counter and 1e-12 < peak < 1e12:  # No page draws a histogram's sums, and float32 gives four digits sooner.
+        origin, distances = 0.0, chunk
+    else:
+        origin = chunk.item(0)
+        distances = np.subtract(chunk, origin, dtype=np.float64)
     # einsum is vectorised, and unlike `dot` it wakes no BLAS threads to compete with training.
     total, squares = float(np.einsum("i->", distances)), float(np.einsum("i,i", distances, distances))
     return _from_sums(low, high, chunk.size, origin, total, squares, unit)

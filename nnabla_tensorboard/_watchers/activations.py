@@ -86,13 +86,13 @@ class MonitorActivations(ScheduledMonitor):
 
     def capture(self, index: int) -> ContextManager[None]:
         """Put this around your own forward pass, and your backward pass if you want gradients."""
-        if not self._reach(index) and not self._checking:
+        if not self._schedule.reach(index) and not self._checking:
             return NOTHING_TO_DO
         return self._capture(to_step(self.name, index))
 
     def add(self, index: int, outputs: Any) -> None:
         """Log the network of `outputs`, which has already run, as under auto_forward."""
-        due = self._reach(index)
+        due = self._schedule.reach(index)
         if due or self._checking:
             network, step = Layers(outputs, self._parameters.value), to_step(self.name, index)
             if due:
@@ -102,7 +102,11 @@ class MonitorActivations(ScheduledMonitor):
 
     @contextlib.contextmanager
     def _capture(self, step: int) -> Iterator[None]:
-        capture = _Capture(self._selection_for, Cards(self.name, self._directory, step)) if self._reach(step) else None
+        capture = (
+            _Capture(self._selection_for, Cards(self.name, self._directory, step))
+            if self._schedule.reach(step)
+            else None
+        )
         with contextlib.ExitStack() as observers:
             if self._checking:
                 self._check.value = check = self._check.value or FiniteCheck(self._report_in_pass)

@@ -69,9 +69,9 @@ class MonitorParameters(ScheduledMonitor):
 
     def add(self, index: int) -> None:
         """Call it at every step, after `backward()` and before the next `zero_grad()`."""
-        if self._reach(index):
+        if self._schedule.reach(index):
             self._add_now(to_step(self.name, index))
-        elif (index + 2) % self.interval == 0:
+        elif not (index + 2) % self._schedule.interval:
             meter = Meter()
             self._remember(index, meter, self._all(), {})
             meter.finish()

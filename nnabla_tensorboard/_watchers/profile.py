@@ -50,7 +50,7 @@ class MonitorProfile(ScheduledMonitor):
 
     def capture(self, index: int) -> ContextManager[None]:
         """Put this around your own forward and backward pass."""
-        if self._reach(index):
+        if self._schedule.reach(index):
             return self._capture(to_step(self.name, index))
         return NOTHING_TO_DO
 

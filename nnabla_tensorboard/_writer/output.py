@@ -13,6 +13,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from .._events.file import lock
+from .._history.counts import Count
 from .._history.history import History
 from .._history.index import Index
 from .._history.monitor_file import MonitorFile
@@ -36,18 +37,14 @@ class Owner(MonitorTags):
         self._output = output
         self.resumes = False  # Whether an earlier run had reached a step before the first one.
 
-    @property
-    def begun(self) -> bool:
-        return self.count is not None
-
-    def reach(self, step: int) -> None:
+    def reach(self, step: int) -> Count:
         """Call it with each of the monitor's indices, due or not, before logging."""
-        count = self.count
-        if count is None:
+        if self.count is None:
             with lock:
                 self.resumes = self._output._history.begin_monitor(self._output._source, self, step)
-        else:
-            count.last = step
+        assert self.count
+        self.count.last = step
+        return self.count
 
 
 class Output:

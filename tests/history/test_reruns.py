@@ -24,8 +24,8 @@ from nnabla_tensorboard import (
     read_run,
     read_runs,
 )
-from nnabla_tensorboard._events import scalar
 from nnabla_tensorboard._cli.converter import convert_tree
+from nnabla_tensorboard._events import scalar
 
 CASES = {}
 

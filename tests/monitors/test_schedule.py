@@ -1,8 +1,10 @@
 from nnabla_tensorboard._monitors.schedule import StepSchedule, TimeSchedule
+from nnabla_tensorboard._writer.output import Output
 
 
 def test_steps():
-    assert [index for index in range(9) if StepSchedule(4).is_due(index)] == [0, 3, 7]
+    schedule = StepSchedule(4, Output(None).own("name"))
+    assert [index for index in range(9) if schedule.reach(index)] == [0, 3, 7]
 
 
 def test_seconds_count_from_the_last_time_that_it_was_due():

@@ -137,10 +137,10 @@ def test_c_and_numpy_give_the_same_histogram(kind, dtype, tally, monkeypatch):
         for field in ("min", "max", "num", "bucket", "bucket_limit"):
             assert getattr(results[0], field) == getattr(results[1], field)
         exact = values[np.isfinite(values)].astype(float)
-        for result in results:
+        for result, error in zip(results, (1e-7, 1e-4)):
             assert result.num == sum(result.bucket) == exact.size
-            assert result.sum == pytest.approx(exact.sum(), abs=1e-7 * np.abs(exact).sum())
-            assert result.sum_squares == pytest.approx((exact**2).sum(), rel=1e-7, abs=0)
+            assert result.sum == pytest.approx(exact.sum(), abs=error * np.abs(exact).sum())
+            assert result.sum_squares == pytest.approx((exact**2).sum(), rel=error, abs=0)
 
 
 @pytest.mark.parametrize("dtype, scale", [("f4", 1), ("f4", 0), ("f4", 1e-15), ("f4", 1e30), ("f2", 1)])
@@ -161,7 +161,7 @@ def test_c_reads_every_float16(tally):
 def test_c_sees_a_value_at_every_position(odd, dtype, tally):
     counts, minus_four = np.zeros((2**16, 4), np.uint32), np.float32(-4).view(np.uint32) >> 16
     kept = math.isfinite(odd)
-    for size in (*range(2, 35), 1024, 1041):
+    for size in (*range(2, 35), 2048, 2057):
         counts[:] = 0
         for position in range(size):
             values = np.ones(size + 1, dtype)
