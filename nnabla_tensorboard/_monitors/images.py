@@ -17,6 +17,7 @@ import numpy as np
 from nnabla import monitor as stock
 from nnabla.logger import logger
 
+from .._history.counts import Count
 from .._history.monitors import PICTURE_ENDINGS, TILE_FAMILY
 from .._history.picture_files import PictureFiles
 from .._nnabla.arrays import NoValueError, read
@@ -77,7 +78,7 @@ class MonitorImage(stock.MonitorImage):
     def interval(self, interval: int) -> None:
         self.__dict__["interval"] = interval
         if self._nnabla_tensorboard:
-            self._nnabla_tensorboard.schedule.interval = interval
+            self._nnabla_tensorboard.interval = interval
 
     @assignable
     def save_dir(self) -> str:
@@ -130,17 +131,15 @@ class MonitorImageTile(MonitorImage, stock.MonitorImageTile):
     """
 
 
-class _PictureLog:
-    """An image monitor's events and PNG files."""
+class _PictureLog(StepSchedule):
+    """An image monitor's schedule, events and PNG files."""
 
     def __init__(self, monitor: Any, name: str, tiles: bool) -> None:
         self._directory = directory = MonitorDirectory.of(monitor)
         self._output = directory.output
         self._name, self._tiles = name, tiles
         files = PictureFiles(file_stem(directory.real_path, name), tiles) if directory.files else None
-        self.owner = self._output.own(as_tag(name), "" if tiles else PICTURE_ENDINGS, files)
-        self.schedule = StepSchedule(1, self.owner)
-        self.reach: Callable[[Any], bool] = self._reach_first  # Whether an index is due.
+        super().__init__(1, self._output.own(as_tag(name), "" if tiles else PICTURE_ENDINGS, files))
         if directory.files and not directory.rank:
             self.make_folder()
 
@@ -149,13 +148,12 @@ class _PictureLog:
         self._directory.make_directory(path)
         return path
 
-    def _reach_first(self, index: Any) -> bool:
+    def _begin(self, index: Any) -> Count:
         if step_or_none(self._output.notices, self._name, index) is None:
-            return False
+            return Count(0, 0)  # No index yet that history can use.
         if self._tiles:
-            self.owner.name = self._output.shared_tag(self.owner.name, TILE_FAMILY)
-        self.reach = self.schedule.reach
-        return self.reach(index)
+            self._owner.name = self._output.shared_tag(self._owner.name, TILE_FAMILY)
+        return super()._begin(index)
 
     def add(self, monitor: MonitorImage, index: Any, var: Any) -> None:
         step = step_or_none(self._output.notices, self._name, index)
@@ -222,7 +220,7 @@ class _PictureLog:
         return batch
 
     def _write(self, monitor: MonitorImage, ending: str, file_name: str, step: int, picture: np.ndarray) -> None:
-        tag = self.owner.name + ending
+        tag = self._owner.name + ending
         try:
             summary = image.encode_pixels(tag, np.atleast_3d(picture))
             if self._directory.files:

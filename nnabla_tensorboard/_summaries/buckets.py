@@ -58,8 +58,8 @@ class Cells:
 
     def __init__(self, values: np.ndarray) -> None:
         sample = values.flat[(_SAMPLE * values.size).astype(np.intp)]
-        sample = np.sort(sample[np.isfinite(sample)]).astype(np.float64)
-        self.centre = sample[sample.size // 2] if sample.size else 0.0
+        sample = sample[np.isfinite(sample)].astype(np.float64)
+        self.centre = np.partition(sample, sample.size // 2)[sample.size // 2] if sample.size else 0.0
         self._unit = 1.0
         if values.itemsize > 4:  # Distances may lie outside float32's range.
             distances = np.abs(sample / 2 - self.centre / 2)

@@ -15,6 +15,8 @@ def convert(tag: str, array: np.ndarray, notices: Notices) -> np.ndarray:
     """`to_uint8` for a user's pixels, with one warning if that loses something."""
     if array.dtype.kind != "b" and array.dtype not in (np.uint8, np.uint16):
         low, high = float(array.min()), float(array.max())
+        if array.dtype.kind == "f" and 0 <= low <= high <= 1:
+            return _scale(array)
         if math.isnan(low):
             notices.warn_once((tag, "NaN pixels"), f"{tag!r}: pixels that are NaN are shown black.")
             low, high = float(np.fmin.reduce(array, None)), float(np.fmax.reduce(array, None))
@@ -44,12 +46,16 @@ def to_uint8(array: np.ndarray) -> np.ndarray:
         if not 0 <= array.min(initial=0) <= array.max(initial=0) <= 1:
             array = np.fmax(array, 0)  # Unlike clip, fmax turns NaN into the other operand.
             np.minimum(array, 1, out=array)
-        scaled = np.empty_like(array, np.uint8)
-        return np.multiply(array, 255, out=scaled, casting="unsafe", dtype=np.promote_types(array.dtype, np.float32))
+        return _scale(array)
     brightest = array.max(initial=0)
     if array.dtype == np.uint16 and brightest > 255:
         return (array >> 8).astype(np.uint8)
     return (array.astype(np.int64).clip(0, 255) * (255 if brightest <= 1 else 1)).astype(np.uint8)
+
+
+def _scale(shares: np.ndarray) -> np.ndarray:
+    scaled = np.empty_like(shares, np.uint8)
+    return np.multiply(shares, 255, out=scaled, casting="unsafe", dtype=np.promote_types(shares.dtype, np.float32))
 
 
 def arrange(tag: str, array: np.ndarray, dataformats: str, wanted: str) -> np.ndarray:

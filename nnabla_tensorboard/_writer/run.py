@@ -15,6 +15,7 @@ from .._events import scalar
 from .._events.file import EventFile, lock
 from .._events.outbox import NoOutbox, Outbox
 from .._events.records import MAX_RECORD_BYTES, frame
+from .._history.attempt import Track
 from .._history.history import Handover, History
 from .._history.kinds import SCALAR, SCALAR_METADATA, kind_of, metadata_of
 from .._history.source import Source
@@ -79,10 +80,9 @@ class Run:
         _check_size(tag, summary.ByteSize())
         with lock:
             for value in summary.value:  # A mesh has one for each part.
-                self._check(source, value.tag, kind, given)
-                track = history.tracks.get(value.tag)
-                is_next = track and given and track.writer is source and track.last < given
-                if track is None or not is_next or (now > history.look_at and history.needs_a_look(now)):
+                track = self._track_if_next(source, kind, value.tag, given, now)
+                if track is None:
+                    self._check(source, value.tag, kind, given)
                     # A copy, because a part of the summary would keep all of it in memory.
                     metadata = SummaryMetadata.FromString(metadata_of(value).SerializeToString())
                     track, step = history.before_point(source, value.tag, kind_of(value), metadata, given)
@@ -111,6 +111,14 @@ class Run:
         with lock:
             self.history.close(source)
             return self._outbox.close()
+
+    def _track_if_next(self, source: Source, kind: str, tag: str, step: int | None, now: float) -> Track | None:
+        """None if history must be asked. `write_scalar` has the same test, to save the call."""
+        history = self.history
+        track = history.tracks.get(tag)
+        if track and step and track.writer is source and track.kind == kind and track.last < step < 2**63:
+            return None if now > history.look_at and history.needs_a_look(now) else track
+        return None
 
     def _check(self, source: Source, tag: str, kind: str, step: int | None) -> None:
         self.claims.claim(source, tag, kind)
