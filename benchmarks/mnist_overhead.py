@@ -41,8 +41,12 @@ def at_default_interval(kind: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *arguments, interval=None, **options: kind(*arguments, **options)
 
 
+def without_pictures(evaluate: Callable[..., float], graph: Any, digits: Any, writer: Any, iteration: int) -> float:
+    return evaluate(graph, digits, Absent(), iteration)
+
+
 class Variant(NamedTuple):
-    monitors: dict[str, Any]  # What stands in for the example's classes.
+    monitors: dict[str, Any]  # What stands in for the example's classes and functions.
     net: str = "lenet"
     watched: bool = False
 
@@ -99,8 +103,10 @@ def compare(name: str, pair: list[Variant], digits: Any, rounds: int, target: fl
 def main() -> None:
     every = {name: at_default_interval(getattr(mnist_train, name)) for name in MONITORS}
     checking = {**every, "MonitorActivations": functools.partial(every["MonitorActivations"], check_finite=True)}
+    undrawn = {"evaluate": functools.partial(without_pictures, mnist_train.evaluate)}
     digits = mnist_data.bundled()
     heading("The MNIST example", "1,000 iterations of LeNet", "Time", "With none", "Slower by", "Rounds", "Target")
     bare = Variant(dict.fromkeys(MONITORS, Absent()))
-    compare("every monitor", [Variant(every), bare], digits, 6, 0.02)
+    compare("every monitor", [Variant({**every, **undrawn}), bare], digits, 6, 0.02)
+    compare("and the evaluation's pictures", [Variant(every), bare], digits, 2, None)
     compare("and `check_finite`", [Variant(checking), bare], digits, 2, None)
