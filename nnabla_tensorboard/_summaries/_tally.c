@@ -1,6 +1,6 @@
 /* One pass over float32 or float16 values, for their extremes, their sums and a histogram's cell counts.
  *
- * C99, laid out so that compilers vectorise it. `statistics.py` gives the same results without it.
+ * C99, laid out so that compilers vectorise it. `statistics.py` does the same in NumPy without it.
  */
 
 #define PY_SSIZE_T_CLEAN

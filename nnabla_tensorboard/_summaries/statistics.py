@@ -51,7 +51,7 @@ def measure(values: np.ndarray) -> Statistics:
 
 
 def measure_and_count(values: np.ndarray, counter: Cells | GivenEdges | None) -> Statistics:
-    """Also adds the finite values to a histogram's counter, in the same pass."""
+    """Also adds the finite values to a histogram's counter, in the same pass. The spread may then be rough."""
     code = values.dtype.char
     narrow = code in "ef"  # float16 or float32, in either byte order.
     cells = (counter.centre, counter.counters) if isinstance(counter, Cells) and counter.counters.itemsize == 4 else ()
