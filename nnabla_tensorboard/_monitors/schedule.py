@@ -16,8 +16,6 @@ class StepSchedule:
     It also tells history of each index, through the `owner` of the monitor's tags.
     """
 
-    __slots__ = ("_count", "_owner", "interval")
-
     def __init__(self, interval: float, owner: Owner) -> None:
         self.interval = interval
         self._owner = owner
@@ -26,7 +24,7 @@ class StepSchedule:
     def reach(self, index: Any) -> bool:
         """Whether `index` is due. This is all that a step costs if it is not, so it makes no further call."""
         (self._count or self._begin(index)).last = index
-        return not (index and (index + 1) % self.interval)
+        return index == 0 or not (index + 1) % self.interval
 
     def _begin(self, index: Any) -> Count:
         self._count = self._owner.reach(to_step(self._owner.name, index))

@@ -152,9 +152,10 @@ static PyObject *tally(PyObject *module, PyObject *arguments) {
     return result;
 }
 
+/* Raise the number when the arguments change, so that an older build is not taken for this one. */
 static PyMethodDef methods[] = {
-    {"tally", tally, METH_VARARGS,
-     "tally(values, is_float16[, centre, counts]) -> (min, max, count, origin, sum, squares) of the finite values\n\n"
+    {"tally_2", tally, METH_VARARGS,
+     "tally_2(values, is_float16[, centre, counts]) -> (min, max, count, origin, sum, squares) of the finite values\n\n"
      "`values` are contiguous. They are added to (65536, 4) uint32 counts, by the top 16 bits of `value - centre`."},
     {NULL},
 };

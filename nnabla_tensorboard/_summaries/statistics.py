@@ -2,6 +2,7 @@
 
 `_tally.c` makes that pass over float32 and float16. NumPy makes it over the other dtypes, and where C was not built.
 Both sum in float64, and sum the distances from one of the values, so that an offset does not drown the spread.
+Only for a histogram, which needs no spread, does NumPy take plain sums in the array's own precision.
 """
 
 from __future__ import annotations
@@ -15,8 +16,8 @@ import numpy as np
 from .buckets import Cells, GivenEdges, chunks
 
 try:
-    from ._tally import tally
-except ImportError:  # Installed without a C compiler.
+    from ._tally import tally_2 as tally
+except ImportError:  # Installed without a C compiler, or an editable install has not been built again.
     tally = None
 
 

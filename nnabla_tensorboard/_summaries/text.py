@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import html
-
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from . import tensor
@@ -18,4 +16,6 @@ def encode(tag: str, text: str) -> Summary:
 
 def literal(text: str) -> str:
     """Markdown that shows `text` as it is, in fixed width."""
+    import html  # Its tables take 2 ms to load, which most scripts can save.
+
     return f"<pre>{html.escape(text, quote=False)}</pre>"

@@ -11,7 +11,7 @@ import time
 from typing import TYPE_CHECKING, Mapping, Sequence
 
 from .._nnabla.arrays import read, read_number, read_numbers
-from .._summaries import histogram, layout, scalar
+from .._summaries import histogram, layout, scalar, text
 from .base import Step, Time
 from .evaluation_methods import EvaluationMethods
 from .media_methods import MediaMethods
@@ -199,8 +199,6 @@ class SummaryWriter(MediaMethods, EvaluationMethods):
         Raises:
             TypeError: The text is no str.
         """
-        from .._summaries import text
-
         self._write("text", tag, text.encode(tag, text_string), global_step, walltime)
 
     def add_graph(

@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -73,6 +74,22 @@ def test_exit_in_an_outage_says_how_to_finish(bucket):
     assert said.count("WARNING") == 2 and "Traceback" not in said
     command(*shlex.split(re.search("run: nnabla-tensorboard (.*)", said)[1]))
     assert values(bucket.url) == [1] and not bucket.spools()
+
+
+def test_a_thread_that_outlives_the_main_one_may_open_the_first_url():
+    code = """
+        import sys, threading
+        from nnabla_tensorboard import SummaryWriter  # Not `read_run`, which loads the stores' code.
+
+        def train():
+            threading.main_thread().join()
+            with SummaryWriter(sys.argv[1]) as writer:
+                writer.add_scalar("loss", 1, 0)
+
+        threading.Thread(target=train).start()
+    """
+    python("-c", textwrap.dedent(code), Path("store").resolve().as_uri())
+    assert values("store") == [1]
 
 
 def test_workers_do_not_collide(bucket):
