@@ -1,9 +1,11 @@
 import functools
+import gc
 import http.server
 import json
 import os
 import shutil
 import signal
+import sys
 import threading
 import time
 import types
@@ -18,6 +20,19 @@ from nnabla_tensorboard._nnabla import follower
 
 # A shell starts a background job with Ctrl-C ignored, and the scripts that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# NNabla searches the disk for this twice per function that it makes, in vain.
+sys.modules["nnabla.nnabla"] = None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Set aside the quarter of a million objects that the tests import, so that no collection or `watch` reads them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -41,6 +56,12 @@ def clean_state(tmp_path, monkeypatch):
 def shared_cores(monkeypatch):
     """A test may have to wait for its core, which must not pass for slow data."""
     monkeypatch.setattr(thresholds, "OUTSIDE_SECONDS", 0.03)
+
+
+@pytest.fixture(autouse=True)
+def imports_stay_frozen(monkeypatch):
+    """`watch` would thaw them to search for solvers."""
+    monkeypatch.setattr(gc, "get_freeze_count", lambda: 0)
 
 
 @pytest.fixture

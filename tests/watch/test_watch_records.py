@@ -3,6 +3,7 @@
 import gc
 import re
 import time
+from gc import get_freeze_count
 
 import networks
 import nnabla as nn
@@ -179,21 +180,20 @@ class Dense(nn.Module):
 
 
 @pytest.mark.parametrize("frozen", [False, True])
-def test_two_modules_of_one_class_get_the_same_names_at_each_run(frozen):
+def test_two_modules_of_one_class_get_the_same_names_at_each_run(frozen, monkeypatch):
     second, first = Dense(), Dense()
     loss = F.mean(second(first(batch())) ** 2)
     solvers = {"a": S.Sgd(), "b": S.Sgd()}
     for solver, module in zip(solvers.values(), (first, second)):
         solver.set_parameters(module.get_parameters())
-    try:
-        frozen and gc.freeze()
-        with watched(solvers=solvers):
-            solvers["b"].zero_grad()
-            step(loss, solvers["a"])
-            solvers["b"].update()
-        drawn = {node.name for node in tb.to_graph_def(loss).node}
-    finally:
-        gc.unfreeze()
+    if frozen:
+        gc.freeze()
+        monkeypatch.setattr(gc, "get_freeze_count", get_freeze_count)  # The real one, which conftest.py hides.
+    with watched(solvers=solvers):
+        solvers["b"].zero_grad()
+        step(loss, solvers["a"])
+        solvers["b"].update()
+    drawn = {node.name for node in tb.to_graph_def(loss).node}
     assert [name for name in records("parameters")[0] if W in name] == [f"dense/{W}", f"dense-2/{W}"]
     assert graphs() == [drawn] and f"dense-2/{RELU}" in drawn
     assert steps("log", "parameters/learning_rate/a") == steps("log", "parameters/learning_rate/b") == [0]
