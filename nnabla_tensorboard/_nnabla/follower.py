@@ -24,7 +24,13 @@ from .signals import belongs_to_script, unwrapped
 UPDATE, SCALE, ZERO = "update", "scale_grad", "zero_grad"
 CHECKS = ("check_inf_grad", "check_nan_grad", "check_inf_or_nan_grad")
 ADJUSTMENTS = ("weight_decay", "clip_grad_by_norm")
-_REGROUPINGS = ("set_parameters", "remove_parameters", "clear_parameters")
+_CHANGES = (
+    (Solver, "set_parameters"),
+    (Solver, "remove_parameters"),
+    (Solver, "clear_parameters"),
+    (nn.Variable, "rewire_on"),
+    (nn.Variable, "reset_shape"),
+)
 
 Hook = Callable[[Any], None]
 
@@ -98,7 +104,7 @@ class _ThreadState(threading.local):
 
 
 state = _ThreadState()
-regroupings = 0  # How often any solver has been told which parameters to hold. Asking a solver takes far longer.
+changes = 0  # How often a solver has been given other parameters, or a graph has been altered. To look takes far longer.
 _observers: tuple[Observer, ...] = ()
 _lock = fork_safe_lock()
 
@@ -178,8 +184,8 @@ def _install_once() -> None:
     wrap_method(nn.function.Function, "_cg_call", _auto_forward)
     for method in (UPDATE, SCALE, ZERO, *CHECKS, *ADJUSTMENTS):
         wrap_method(Solver, method, functools.partial(_solver_method, method))
-    for method in _REGROUPINGS:
-        wrap_method(Solver, method, _regrouping)
+    for owner, method in _CHANGES:
+        wrap_method(owner, method, _change)
 
 
 def _forward(original: Method) -> Method:
@@ -358,12 +364,12 @@ def _solve(solver: Solver, method: str, call: Method) -> Any:
     return result
 
 
-def _regrouping(original: Method) -> Method:
-    def call(self: Solver, *arguments: Any, **options: Any) -> Any:
-        global regroupings
+def _change(original: Method) -> Method:
+    def call(self: Any, *arguments: Any, **options: Any) -> Any:
+        global changes
         try:
             return original(self, *arguments, **options)
         finally:
-            regroupings += 1
+            changes += 1
 
     return call

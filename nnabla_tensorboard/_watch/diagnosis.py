@@ -133,7 +133,7 @@ class Diagnosis:
 
     def _new_collector(self) -> Collector:
         gap = max(self.training.interval, _LONGEST_GAP)
-        return Collector(gap, lambda root: self.training.network([root]).nodes, self)
+        return Collector(gap, lambda root: self.training.networks.of([root]), self)
 
     def _examine(self, ended: bool = False) -> None:
         evidence, self._nan_is_new = self._evidence, False

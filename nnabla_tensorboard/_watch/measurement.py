@@ -7,7 +7,6 @@ from typing import Any
 
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
-from .._graph import graph_def
 from .._nnabla import follower
 from .._nnabla.arrays import has_data, is_written
 from .._watchers.layer_probe import MeasuredLayer
@@ -82,6 +81,6 @@ class UpdateProbe:
         for layer in layers:
             layer.gradient_factor = factor
         largest = max(self._networks, key=lambda network: len(network.nodes), default=None)
-        graph = graph_def.encode(largest.nodes) if largest else None
+        graph = largest.graph if largest else None
         parameters, rate = list(self._measured.values()), self._solver.learning_rate()
         return Measurement(round_, solver_name, rate, parameters, list(self._table), layers, foreign, graph)

@@ -26,6 +26,11 @@ class Names:
         self._found: dict[nn.Variable, str] = {}  # Outside the scope.
         self._searches = 0
 
+    @property
+    def version(self) -> int:
+        """It grows when a name is found for a parameter that had none."""
+        return len(self._found)
+
     def table(self) -> dict[str, nn.Variable]:
         """All that have a name so far."""
         if self._given is not None:

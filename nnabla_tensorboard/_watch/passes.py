@@ -10,7 +10,7 @@ from .._graph.model import PARAMETER, Node
 from .._nnabla.follower import Pass
 from .._watchers.layer_probe import LayerProbe, MeasuredLayer
 from .._watchers.layers import Layers
-from .names import Names
+from .networks import Networks
 from .selection import Selection
 
 # A validation may come before the training pass, and looks the same. Past this many, forward passes go unmeasured.
@@ -22,12 +22,12 @@ _MAX_HASHES = 64
 class Passes:
     """Those since the last update. Of several accumulated batches, the first is measured."""
 
-    def __init__(self, names: Names) -> None:
+    def __init__(self, networks: Networks) -> None:
         self.probe = LayerProbe()
         self.used = False  # By an update. The next pass begins anew.
         self.due: bool | None = None  # Whether a dynamic graph's functions are measured. None is undecided.
         self.hashes: set[int] = set()  # Of the roots of the backward passes, and of the forward passes just before.
-        self._names = names
+        self._networks = networks
         self._roots: dict[int, nn.Variable] = {}  # Of the first few backward passes.
         self._measured: dict[int, Layers] = {}  # The networks of the backward passes that are measured.
         self._forward: list[int] = []
@@ -60,7 +60,7 @@ class Passes:
                 self.probe.layers = {f: layer for f, layer in self.probe.layers.items() if f in kept}
             if self._forward_passes[familiar] > _MAX_FORWARD_PASSES:
                 return False
-        network = self._names.network(run.roots)
+        network = self._networks.of(run.roots)
         if _names(network) <= {name for each in self._measured.values() for name in _names(each)}:
             return False  # The same network, built again for the next batch.
         self.probe.add(network, selection.layers(network), kept)
@@ -71,7 +71,7 @@ class Passes:
         return True
 
     def network_of(self, root: nn.Variable) -> Layers:
-        return self._names.network([root])
+        return self._networks.of([root])
 
     def networks(self) -> list[Layers]:
         """Those of the backward passes."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
-from typing import Any, Callable, Sequence
+from typing import Any, Callable
 
 import nnabla as nn
 from nnabla.solver import Solver
@@ -14,13 +14,13 @@ from .._nnabla.follower import Pass, guarded
 from .._nnabla.search import instances_of
 from .._nnabla.solvers import earlier_updates
 from .._support.notices import logger
-from .._watchers.layers import Layers
 from .._watchers.origin import Origin
 from .alarm import Alarm, plain_loss
 from .diagnosis import Diagnosis
 from .logbook import Logbook
 from .measurement import UpdateProbe
 from .names import Names
+from .networks import Networks
 from .passes import Passes
 from .selection import Selection
 from .solvers import Track, Tracks
@@ -43,7 +43,8 @@ class Training(follower.Observer):
         self.failed = False
         self.logbook, self.tracks = logbook, tracks
         self._names, self._selection, self._activations = names, selection, activations
-        self._passes = Passes(names)
+        self.networks = Networks(names)
+        self._passes = Passes(self.networks)
         self._alarm = Alarm(self._on_non_finite)
         self._measuring_layers = self._diagnosing_pass = self._thread_trains = False
         self._probes: dict[Solver, UpdateProbe] = {}  # Of the updates that are due, and have begun.
@@ -64,10 +65,6 @@ class Training(follower.Observer):
         """Call `action` with that round's step: now, or just after `on_start`."""
         self.logbook.when_known(round_, action)
 
-    def network(self, roots: Sequence[nn.Variable]) -> Layers:
-        """Under the names that the records have."""
-        return self._names.network(roots)
-
     def parameters(self) -> dict[str, nn.Variable]:
         """All that have a name so far."""
         return self._names.table()
@@ -83,7 +80,8 @@ class Training(follower.Observer):
 
     def release(self) -> None:
         """Let go of the script's graphs and solvers."""
-        self._passes, self._probes, self.tracks.all = Passes(self._names), {}, []
+        self.networks = Networks(self._names)
+        self._passes, self._probes, self.tracks.all = Passes(self.networks), {}, []
 
     def hears(self, thread: int, run: Pass | None) -> bool:
         """`watch` may be called in one thread, and the training run in another, as `nnabla_cli` does."""
@@ -98,6 +96,7 @@ class Training(follower.Observer):
     def before_pass(self, run: Pass) -> bool:
         self._begin_passes()
         self.logbook.advance(self.tracks.round, labelled=True)
+        self.networks.note(run, self.round)
         self._passes.note(run)
         self._measuring_layers = self._activations and self._prepare_layers(run)
         loss = None
@@ -154,7 +153,7 @@ class Training(follower.Observer):
 
     def _begin_passes(self) -> None:
         if self._passes.used:
-            self._passes = Passes(self._names)
+            self._passes = Passes(self.networks)
             self.logbook.sample_system(self.tracks.round)
 
     def _track_of(self, solver: Solver) -> Track:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import collections
 import math
-from typing import Any, Callable, Collection, Mapping, Sequence
+import weakref
+from typing import Any, Callable, Collection, Mapping
 
 import nnabla as nn
 import numpy as np
@@ -19,6 +20,7 @@ from .evidence_pass import PassEvidence, loss_of
 from .evidence_plan import Plan
 from .evidence_reader import Reader
 from .evidence_schedule import Level, LookSchedule
+from .layers import Layers
 
 _MOST_PASSES = 3  # Of one update. The rest of an accumulation would show the same.
 _FIRST_LOOKS, _MOST_LOOKS = 8, 64
@@ -40,36 +42,14 @@ class _Clearing:
             self.seen.add(not is_written(gradient) or (bool(reader.norm(gradient) == 0) if reader else None))
 
 
-class _Plans:
-    """Keeps a graph's plan only while the script uses that graph in every round, since a plan holds its memory."""
-
-    def __init__(self, nodes_of: Callable[[nn.Variable], Sequence[Node]]) -> None:
-        self._nodes_of = nodes_of
-        self._kept: dict[int, Plan] = {}  # By the root's hash.
-        self._age = -1
-        self._now: set[int] = set()
-        self._before: set[int] = set()
-
-    def note(self, root: nn.Variable, age: int) -> None:
-        if age != self._age:
-            self._age, self._before, self._now = age, self._now, set()
-            self._kept = {key: plan for key, plan in self._kept.items() if key in self._before}
-        self._now.add(hash(root))
-
-    def of(self, root: nn.Variable, dynamic: bool) -> Plan:
-        plan = self._kept.get(hash(root)) or Plan(self._nodes_of(root))
-        if hash(root) in self._before and not dynamic:
-            self._kept[hash(root)] = plan
-        return plan
-
-
 class Collector:
     """Between looks it costs a few microseconds a step."""
 
-    def __init__(self, longest_gap: int, nodes_of: Callable[[nn.Variable], Sequence[Node]], script: Script) -> None:
+    def __init__(self, longest_gap: int, network_of: Callable[[nn.Variable], Layers], script: Script) -> None:
         self.evidence = Evidence()
         self.schedule = LookSchedule(longest_gap)
-        self._plans, self._idle = _Plans(nodes_of), IdleParameters(script)
+        self._network_of, self._idle = network_of, IdleParameters(script)
+        self._plans: weakref.WeakKeyDictionary[Layers, Plan] = weakref.WeakKeyDictionary()
         self._clearing: dict[str, _Clearing] = collections.defaultdict(_Clearing)
         self._levels: dict[object, Level] = collections.defaultdict(Level)
         self._computed: collections.deque[nn.Variable] = collections.deque(maxlen=_MOST_PASSES)
@@ -89,7 +69,6 @@ class Collector:
     def before_backward(self, run: Pass, age: int, loss: float | None, rates: Mapping[str, float]) -> bool:
         """Returns whether to call `before_function`. `loss` is None if unread. `rates` are the solvers' own."""
         root, reader = run.roots[0], Reader()
-        self._plans.note(root, age)
         if not self._pass_count:
             self._passes = []
         self._pass_count += 1
@@ -103,7 +82,9 @@ class Collector:
             clearing.before_pass(reader if looking else None)
         if not looking or self._pass_count > _MOST_PASSES or any(each.root == root for each in self._passes):
             return False
-        self._passes.append(PassEvidence(root, self._plans.of(root, run.dynamic), reader))
+        network = self._network_of(root)
+        plan = self._plans[network] = self._plans.get(network) or Plan(network.nodes)
+        self._passes.append(PassEvidence(root, plan, reader))
         return True
 
     def before_function(self, function: Any) -> None:

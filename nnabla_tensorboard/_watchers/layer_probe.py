@@ -68,7 +68,7 @@ class LayerProbe:
 
     def add(self, network: Layers, with_cards: Collection[Node], unchanged: Collection[Any] = ()) -> None:
         """A known function keeps what was measured, and takes its name in this network unless it is `unchanged`."""
-        axes = network.channel_axes()
+        axes = network.channel_axes
         for function, node in network.of_function.items():
             if function not in unchanged and node.op != "Sink":  # A sink's output is never written.
                 used = tuple(dict.fromkeys(each.label for each, _ in node.inputs if each.op == PARAMETER))

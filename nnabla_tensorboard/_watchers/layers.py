@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, Iterator, Sequence
 
 import nnabla as nn
+from tensorboard.compat.proto.graph_pb2 import GraphDef
 
+from .._graph import graph_def
 from .._graph.model import PARAMETER, Node, inputs_first
 from .._graph.sources import live_nodes
 from .._nnabla.links import outputs_of
@@ -27,6 +30,11 @@ class Layers:
     def parameters(self) -> list[Node]:
         return [node for node in self.nodes if node.op == PARAMETER]
 
+    @functools.cached_property
+    def graph(self) -> GraphDef:
+        return graph_def.encode(self.nodes)
+
+    @functools.cached_property
     def channel_axes(self) -> dict[Node, int]:
         """1 or -1 for each node, as the last convolution or pooling before it has it."""
         axes: dict[Node, int] = {}

@@ -312,3 +312,16 @@ def test_a_selection_that_matches_nothing_warns_and_activations_can_be_left_out(
     (warning,) = warned()
     assert "'cnv*'" in warning and W in warning and graphs()
     assert not [tag for tag in logged("log") if tag.startswith("activations")]
+
+
+def test_a_graph_that_is_altered_in_place_is_read_again():
+    x = batch()
+    hidden = F.identity(x)
+    loss, solver = F.mean(mlp(hidden) ** 2), solver_for()
+    with watched():
+        for i in range(15):
+            if i == 12:
+                hidden.rewire_on(F.tanh(x))
+            step(loss, solver)
+    ops = {at: {row["op"] for row in rows.values()} for at, rows in records("activations").items()}
+    assert [at for at in ops if "Tanh" in ops[at]] == [14] and "Identity" not in ops[14]
