@@ -10,7 +10,7 @@ import functools
 import numbers
 import threading
 from time import perf_counter
-from typing import Any, Callable, NamedTuple, Sequence
+from typing import Any, Sequence
 
 import nnabla as nn
 import numpy as np
@@ -18,12 +18,9 @@ from nnabla.solver import Solver
 
 from .._support.process import fork_safe_lock
 from . import devices
+from .observer import ADJUSTMENTS, BACKWARD, CHECKS, FORWARD, SCALE, UPDATE, ZERO, Hook, Hooks, Observer, Pass, guarded
 from .patching import Method, wrap_function, wrap_method
-from .signals import belongs_to_script, unwrapped
 
-UPDATE, SCALE, ZERO = "update", "scale_grad", "zero_grad"
-CHECKS = ("check_inf_grad", "check_nan_grad", "check_inf_or_nan_grad")
-ADJUSTMENTS = ("weight_decay", "clip_grad_by_norm")
 _CHANGES = (
     (Solver, "set_parameters"),
     (Solver, "remove_parameters"),
@@ -31,22 +28,6 @@ _CHANGES = (
     (nn.Variable, "rewire_on"),
     (nn.Variable, "reset_shape"),
 )
-
-Hook = Callable[[Any], None]
-
-
-class Pass(NamedTuple):
-    """One call of `forward`, `forward_all` or `backward`."""
-
-    roots: Sequence[nn.Variable]
-    backward: bool
-    clears_buffers: bool = False  # A forward pass that frees what a backward pass would need.
-    dynamic: bool = False  # A backward pass whose functions ran as they were made, under auto_forward.
-
-    @property
-    def trains(self) -> bool:
-        """Whether it may be part of a training step."""
-        return not self.clears_buffers and any(root.need_grad for root in self.roots)
 
 
 class _Seconds:
@@ -56,38 +37,13 @@ class _Seconds:
     update = 0.0  # All of the solvers' methods.
     followed = 0.0  # Those three, and the observers.
 
-
-class Observer:
-    """Override what you want to hear of. What a method raises goes to `fail`, and never into the script."""
-
-    thread = 0  # The id of the thread that it follows. `follow` sets it.
-    innermost = False  # A clock must not count the other observers.
-    times_passes = False  # If so, a pass on a GPU is waited for, so that `seconds_so_far` has its true time.
-
-    def before_pass(self, run: Pass) -> bool:
-        """Return True to hear of this pass's functions."""
-        return False
-
-    def before_function(self, function: Any, backward: bool) -> None: ...
-
-    def after_function(self, function: Any, backward: bool) -> None:
-        """The function's buffers are still whole."""
-
-    def after_pass(self, run: Pass) -> None: ...
-
-    def after_auto_forward(self, output: nn.Variable) -> None:
-        """A function of a dynamic graph has been made, and has run. `output` is its first."""
-
-    def before_solver(self, solver: Solver, method: str) -> None: ...
-
-    def after_solver(self, solver: Solver, method: str, result: Any) -> None: ...
-
-    def hears(self, thread: int, run: Pass | None) -> bool:
-        """Whether to be told of this pass, or with None, of this solver's call."""
-        return thread == self.thread
-
-    def fail(self, error: Exception) -> None:
-        raise NotImplementedError
+    def spend(self, method: str, seconds: float) -> None:
+        if method == FORWARD:
+            self.forward += seconds
+        elif method == BACKWARD:
+            self.backward += seconds
+        else:
+            self.update += seconds
 
 
 class _ThreadState(threading.local):
@@ -104,7 +60,7 @@ class _ThreadState(threading.local):
 
 
 state = _ThreadState()
-changes = 0  # How often a solver has been given other parameters, or a graph has been altered. To look takes far longer.
+changes = 0  # How often a solver has been given other parameters, or a graph been altered. To look takes far longer.
 _observers: tuple[Observer, ...] = ()
 _lock = fork_safe_lock()
 
@@ -159,16 +115,6 @@ class OwnWork:
             state.seconds.followed += perf_counter() - state.entered
 
 
-def guarded(observer: Any, action: Callable[..., Any], *arguments: Any) -> Any:
-    """Call `action`, and hand what goes wrong in it to `observer.fail`."""
-    try:
-        return action(*arguments)
-    except Exception as error:
-        if belongs_to_script(error):
-            raise
-        observer.fail(error)
-
-
 def install() -> None:
     """The wrappers stay for good. With no observer, they only note the loss scale."""
     state.wants_context = True
@@ -191,7 +137,8 @@ def _install_once() -> None:
 def _forward(original: Method) -> Method:
     def forward(self, clear_buffer=False, clear_no_need_grad=False, function_pre_hook=None, function_post_hook=None):  # type: ignore[no-untyped-def]
         call = functools.partial(original, self, clear_buffer, clear_no_need_grad)
-        return _run([self], False, clear_buffer, call, function_pre_hook, function_post_hook)
+        if not (_observers and _took_shortcut(FORWARD, None, None, call, function_pre_hook, function_post_hook)):
+            _run([self], False, clear_buffer, call, function_pre_hook, function_post_hook)
 
     return forward
 
@@ -201,7 +148,8 @@ def _forward_all(original: Method) -> Method:
         variables, clear_buffer=False, clear_no_need_grad=False, function_pre_hook=None, function_post_hook=None
     ):
         call = functools.partial(original, variables, clear_buffer, clear_no_need_grad)
-        return _run(variables, False, clear_buffer, call, function_pre_hook, function_post_hook)
+        if not (_observers and _took_shortcut(FORWARD, None, None, call, function_pre_hook, function_post_hook)):
+            _run(variables, False, clear_buffer, call, function_pre_hook, function_post_hook)
 
     return forward_all
 
@@ -210,11 +158,13 @@ def _backward(original: Method) -> Method:
     def backward(  # type: ignore[no-untyped-def]
         self, grad=1, clear_buffer=False, communicator_callbacks=None, function_pre_hook=None, function_post_hook=None
     ):
+        call = functools.partial(original, self, grad, clear_buffer, communicator_callbacks)
+        if _observers and _took_shortcut(BACKWARD, self, grad, call, function_pre_hook, function_post_hook):
+            return
         # With no `grad`, the pass carries on from an unlinked Variable, at the same scale.
         if grad is not None and not state.busy:
             _note_backward(self, grad)
-        call = functools.partial(original, self, grad, clear_buffer, communicator_callbacks)
-        return _run([self], True, False, call, function_pre_hook, function_post_hook)
+        _run([self], True, False, call, function_pre_hook, function_post_hook)
 
     return backward
 
@@ -260,9 +210,28 @@ def _auto_forward(original: Method) -> Method:
     return _cg_call
 
 
+def _took_shortcut(method: str, subject: Any, seed: Any, call: Method, *hooks: Hook | None) -> bool:
+    """Make the call, which returns nothing, if the only observer's shortcut takes it."""
+    observers = _observers
+    if len(observers) != 1 or state.busy or state.dynamic:
+        return False
+    observer, shortcut = observers[0], observers[0].shortcut
+    if shortcut is None or observer.thread != threading.get_ident():
+        return False
+    with OwnWork():
+        if not guarded(observer, shortcut.takes, method, subject, seed):
+            return False
+        start = perf_counter()
+        call(*hooks)
+        state.seconds.spend(method, perf_counter() - start)
+        if method == UPDATE:
+            guarded(observer, shortcut.after_update)
+    return True
+
+
 def _run(
     roots: Sequence[Any], backward: bool, clears: bool, call: Method, pre_hook: Hook | None, post_hook: Hook | None
-) -> Any:
+) -> None:
     observers = []
     if not state.busy:
         state.dynamic &= backward
@@ -270,22 +239,21 @@ def _run(
             thread, run = threading.get_ident(), Pass(list(roots), backward, clears, state.dynamic)
             observers = [observer for observer in _observers if observer.hears(thread, run)]
     if not observers:
-        return call(pre_hook, post_hook)
+        call(pre_hook, post_hook)
+        return
     with OwnWork():
         hooked = [each for each in observers if guarded(each, each.before_pass, run)]
-        hooks = _Hooks(hooked, run, pre_hook, post_hook) if hooked else None
+        hooks = Hooks(hooked, run, pre_hook, post_hook) if hooked else None
         start = perf_counter()
-        result = hooks.around(call) if hooks else call(pre_hook, post_hook)
+        if hooks:
+            hooks.around(call)
+        else:
+            call(pre_hook, post_hook)
         if devices.is_cuda(context := training_context()) and run.trains and any(o.times_passes for o in observers):
             devices.wait_for(context)
-        seconds = perf_counter() - start - (hooks.seconds if hooks else 0)
-        if run.backward:
-            state.seconds.backward += seconds
-        else:
-            state.seconds.forward += seconds
+        state.seconds.spend(BACKWARD if backward else FORWARD, perf_counter() - start - (hooks.seconds if hooks else 0))
         for observer in reversed(observers):
             guarded(observer, observer.after_pass, run)
-    return result
 
 
 def _is_computed(root: Any) -> bool:
@@ -293,51 +261,13 @@ def _is_computed(root: Any) -> bool:
     return isinstance(root, nn.Variable) and root.parent is not None
 
 
-class _Hooks:
-    """One pass's function hooks: the script's own, if it gave any, and the observers inside them."""
-
-    def __init__(self, observers: list[Observer], run: Pass, pre_hook: Hook | None, post_hook: Hook | None) -> None:
-        self._observers = observers
-        self.seconds = 0.0
-        self._backward = run.backward
-        self._pre_hook, self._post_hook = pre_hook, post_hook
-        self._held: BaseException | None = None
-
-    def around(self, call: Method) -> Any:
-        try:
-            result = call(self._before, self._after)
-        except SystemError as error:
-            self._held = unwrapped(error)
-        if self._held is not None:
-            raise self._held from None  # After the pass, which is when an unwatched script would get it.
-        return result
-
-    def _before(self, function: Any) -> None:
-        if self._pre_hook:
-            self._pre_hook(function)
-        self._tell(self._observers, "before_function", function)
-
-    def _after(self, function: Any) -> None:
-        self._tell(self._observers[::-1], "after_function", function)
-        if self._post_hook:
-            self._post_hook(function)
-
-    def _tell(self, observers: list[Observer], method: str, function: Any) -> None:
-        try:
-            start = perf_counter()
-            for observer in observers if self._held is None else ():
-                guarded(observer, getattr(observer, method), function, self._backward)
-            self.seconds += perf_counter() - start
-        except BaseException as error:
-            self._held = error
-
-
 def _solver_method(method: str, original: Method) -> Method:
     def call(self: Solver, *arguments: Any, **options: Any) -> Any:
         if state.busy:
             return original(self, *arguments, **options)
         if _observers:
-            result = _solve(self, method, functools.partial(original, self, *arguments, **options))
+            call = functools.partial(original, self, *arguments, **options)
+            result = None if _took_shortcut(method, self, None, call) else _solve(self, method, call)
         else:
             result = original(self, *arguments, **options)
         if method == SCALE:
@@ -358,7 +288,7 @@ def _solve(solver: Solver, method: str, call: Method) -> Any:
             guarded(observer, observer.before_solver, solver, method)
         start = perf_counter()
         result = call()
-        state.seconds.update += perf_counter() - start
+        state.seconds.spend(method, perf_counter() - start)
         for observer in reversed(observers):
             guarded(observer, observer.after_solver, solver, method, result)
     return result

@@ -12,7 +12,8 @@ from .._findings.judge import Judge
 from .._findings.losses import binned, is_loss
 from .._findings.signs import listed
 from .._monitors.directory import MonitorDirectory
-from .._nnabla.follower import Pass, guarded, state
+from .._nnabla.follower import state
+from .._nnabla.observer import Pass, guarded
 from .._summaries.finding import Finding
 from .._support.notices import logger
 from .._watchers.evidence import NonFinite, Point, Timing
@@ -57,15 +58,23 @@ class Diagnosis:
     def before_pass(self, run: Pass, loss: float | None) -> bool:
         """Returns whether to call `before_function` in this pass."""
         round_ = self.training.round
-        if round_ > self._begun_round:
-            self._begin_round(round_)
         if not run.backward:
             if self._nan_is_new:  # The script has skipped the update.
                 self._examine()
             self._collector.before_forward(run, round_)
             return False
+        self._begin_round(round_)
         rates = {track.name: track.solver.learning_rate() for track in self.training.tracks.all}
         return self._collector.before_backward(run, round_, loss, rates)
+
+    def needs_every_round(self, track: Track) -> bool:
+        return self._collector.needs_every_round(track.name)
+
+    def needs_round(self, track: Track, loss: float) -> bool:
+        """Before the backward pass of a round that repeats the last. If not, it need hear only `after_update`."""
+        round_ = track.last_round + 1
+        self._begin_round(round_)
+        return not self._collector.passes_over(track.name, round_, loss, track.solver.learning_rate())
 
     def before_function(self, function: Any) -> None:
         self._collector.before_function(function)
@@ -119,6 +128,8 @@ class Diagnosis:
         return held.union(*(each.get_parameters().values() for each in self.training.solvers())) if search else held
 
     def _begin_round(self, round_: int) -> None:
+        if round_ <= self._begun_round:
+            return
         if self._begun_round < 0:  # Not sooner: the process that trains may be a fork, which inherits no listener.
             listeners.subscribe(self._listener)
         self._begun_round = round_

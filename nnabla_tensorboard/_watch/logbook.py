@@ -45,6 +45,11 @@ class Logbook:
     def directory(self) -> MonitorDirectory | None:
         return self.report.directory if self.report else self._directory or MonitorDirectory.first
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether it has begun, and has nothing to write."""
+        return self.report is not None and not (self._held or self._waiting)
+
     def hold(self, measurement: Measurement) -> None:
         self._held.append(measurement)
         if len(self._held) > _MAX_HELD_WITH_PICTURES:
@@ -62,7 +67,7 @@ class Logbook:
 
     def advance(self, round_: int, labelled: bool) -> None:
         """Write what is ready. `labelled` says that the script has had its turn to log the index of `round_`."""
-        if not self._waiting and (round_ < 0 or (self.report and not self._held)):
+        if self.is_idle or (round_ < 0 and not self._waiting):
             return
         if not self.clock.settled and (self.clock.has_only_epochs or self._waited_enough(round_)):
             self.clock.guess(self.earlier_updates)

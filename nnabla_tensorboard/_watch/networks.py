@@ -7,7 +7,7 @@ from typing import Sequence
 import nnabla as nn
 
 from .._nnabla import follower
-from .._nnabla.follower import Pass
+from .._nnabla.observer import Pass
 from .._watchers.layers import Layers
 from .names import Names
 
@@ -25,10 +25,15 @@ class Networks:
 
     def note(self, run: Pass, round_: int) -> None:
         if round_ != self._round:
-            self._round, self._before, self._now = round_, self._now, set()
+            was_routine = round_ > self._round + 1  # The rounds that were not noted have repeated the last that was.
+            self._round, self._before, self._now = round_, self._now, set(self._now if was_routine else ())
             self._kept = {key: kept for key, kept in self._kept.items() if self._before.issuperset(key)}
         if not (run.dynamic or run.clears_buffers):
             self._now.update(map(hash, run.roots))
+
+    def is_familiar(self, roots: Sequence[nn.Variable]) -> bool:
+        """Whether this round and the last have both used them."""
+        return all(hash(root) in self._before and hash(root) in self._now for root in roots)
 
     def of(self, roots: Sequence[nn.Variable]) -> Layers:
         if self._version != (version := (follower.changes, self._names.version)):
@@ -37,6 +42,6 @@ class Networks:
         if key in self._kept:
             return self._kept[key][0]
         network = self._names.network(roots)
-        if self._before.issuperset(key) and self._now.issuperset(key):
+        if self.is_familiar(roots):
             self._kept[key] = network, roots
         return network

@@ -7,7 +7,7 @@ from typing import Any, Collection
 import nnabla as nn
 
 from .._graph.model import PARAMETER, Node
-from .._nnabla.follower import Pass
+from .._nnabla.observer import Pass
 from .._watchers.layer_probe import LayerProbe, MeasuredLayer
 from .._watchers.layers import Layers
 from .networks import Networks

@@ -10,7 +10,7 @@ import nnabla as nn
 from nnabla.solver import Solver
 
 from .._nnabla import follower
-from .._nnabla.follower import Pass, guarded
+from .._nnabla.observer import ADJUSTMENTS, CHECKS, UPDATE, Observer, Pass, guarded
 from .._nnabla.search import instances_of
 from .._nnabla.solvers import earlier_updates
 from .._support.notices import logger
@@ -22,6 +22,7 @@ from .measurement import UpdateProbe
 from .names import Names
 from .networks import Networks
 from .passes import Passes
+from .routine import Routine
 from .selection import Selection
 from .solvers import Track, Tracks
 from .steps import RoundSchedule
@@ -30,10 +31,11 @@ from .stopwatch import Stopwatch
 _FIRST_STEP_ROUNDS = 8  # A GAN's second network may show up this late in the first iteration.
 
 
-class Training(follower.Observer):
+class Training(Observer):
     """Each solver is measured at its first update from a due step on, so one that updates rarely is not missed."""
 
     times_passes = True
+    shortcut: Routine | None = None
 
     def __init__(
         self, logbook: Logbook, interval: int, tracks: Tracks, names: Names, selection: Selection, activations: bool
@@ -50,6 +52,7 @@ class Training(follower.Observer):
         self._probes: dict[Solver, UpdateProbe] = {}  # Of the updates that are due, and have begun.
         self._periods = RoundSchedule(logbook.clock, interval)
         self._stopwatch = Stopwatch()
+        self._routine_root: nn.Variable | None = None  # That of the last backward pass, if a Routine could repeat it.
         logbook.on_start = functools.partial(self.diagnose, Diagnosis.on_start)
 
     @property
@@ -73,6 +76,9 @@ class Training(follower.Observer):
         """All of the process, whether they have updated or not. It searches the process, so call it rarely."""
         return instances_of(Solver)
 
+    def is_due(self, track: Track) -> bool:
+        return track.schedule is not None and track.schedule.is_due(self.tracks.next_round(track))
+
     def diagnose(self, method: Callable[..., Any], *arguments: Any) -> bool:
         """Call a method of the Diagnosis, if there is one that works. Returns whether it answered True."""
         diagnosis = self.diagnosis
@@ -80,7 +86,7 @@ class Training(follower.Observer):
 
     def release(self) -> None:
         """Let go of the script's graphs and solvers."""
-        self.networks = Networks(self._names)
+        self.networks, self.shortcut, self._routine_root = Networks(self._names), None, None
         self._passes, self._probes, self.tracks.all = Passes(self.networks), {}, []
 
     def hears(self, thread: int, run: Pass | None) -> bool:
@@ -102,6 +108,7 @@ class Training(follower.Observer):
         loss = None
         if run.backward:
             self._probes, loss = {}, plain_loss(run.roots[0])
+            self._routine_root = run.roots[0] if loss is not None and self.networks.is_familiar(run.roots) else None
             self._alarm.check_loss(run.roots[0], loss, self._passes)
         self._diagnosing_pass = self.diagnose(Diagnosis.before_pass, run, loss)
         return self._measuring_layers or self._diagnosing_pass
@@ -124,13 +131,14 @@ class Training(follower.Observer):
             self._passes.probe.measure_unnamed(output)
 
     def before_solver(self, solver: Solver, method: str) -> None:
-        if not (method == follower.UPDATE or method in follower.ADJUSTMENTS) or not self.tracks.follows(solver):
+        self._end_routine()
+        if not (method == UPDATE or method in ADJUSTMENTS) or not self.tracks.follows(solver):
             return
         track = self._track_of(solver)
         # Now the gradients are whole, and neither decayed nor clipped, which would hide a fading or exploding one.
-        if solver not in self._probes and self._is_due(track):
+        if solver not in self._probes and self.is_due(track):
             self._probes[solver] = UpdateProbe(track, self.tracks, self._passes, self._names, self._selection)
-        if method == follower.UPDATE:
+        if method == UPDATE:
             self._alarm.before_update(track, self._passes)
             if solver in self._probes:
                 self._probes[solver].before_update()
@@ -139,9 +147,9 @@ class Training(follower.Observer):
     def after_solver(self, solver: Solver, method: str, result: Any) -> None:
         if not self.tracks.follows(solver):
             return
-        if method == follower.UPDATE:
+        if method == UPDATE:
             self._end_update(self.tracks.of(solver))
-        elif method in follower.CHECKS and result:  # The script will skip this update.
+        elif method in CHECKS and result:  # The script will skip this update.
             self._alarm.on_skip(self._track_of(solver), self._passes)
             self._passes.used = True
 
@@ -152,9 +160,26 @@ class Training(follower.Observer):
         logger.debug("It stopped here:", exc_info=error)
 
     def _begin_passes(self) -> None:
+        self._end_routine()
         if self._passes.used:
             self._passes = Passes(self.networks)
             self.logbook.sample_system(self.tracks.round)
+
+    def _begin_routine(self, track: Track) -> None:
+        """After an update, if the next step is likely to be a plain repeat of this one."""
+        root, self._routine_root = self._routine_root, None
+        is_scaled = follower.state.loss_scale != 1 or follower.state.rescaled
+        if root is None or is_scaled or self.tracks.all != [track]:
+            return
+        if not self.diagnose(Diagnosis.needs_every_round, track):
+            self.shortcut = Routine(self, track, root)
+
+    def _end_routine(self) -> None:
+        routine, self.shortcut = self.shortcut, None
+        if routine:  # The passes that we last heard of are over, and so are their measurements.
+            self._passes = Passes(self.networks)
+            self._passes.note(Pass([routine.root], backward=True))
+            self._passes.used = not routine.has_gradients
 
     def _track_of(self, solver: Solver) -> Track:
         track = self.tracks.of(solver)
@@ -169,9 +194,6 @@ class Training(follower.Observer):
     def _in_first_step(self) -> bool:
         return self.tracks.round <= 0 or (self.tracks.round < _FIRST_STEP_ROUNDS and not self.logbook.clock.settled)
 
-    def _is_due(self, track: Track) -> bool:
-        return track.schedule is not None and track.schedule.is_due(self.tracks.next_round(track))
-
     def _prepare_layers(self, run: Pass) -> bool:
         hashes = set(map(hash, run.roots))
         owners = [track for track in self.tracks.all if not hashes.isdisjoint(track.roots)]
@@ -183,7 +205,7 @@ class Training(follower.Observer):
         `owners` are the solvers to whose last updates the same graph has led.
         """
         likely = [track for track in self.tracks.all if track in owners or track.last_round >= self.tracks.round - 1]
-        return (not owners and self._in_first_step()) or any(map(self._is_due, likely))
+        return (not owners and self._in_first_step()) or any(map(self.is_due, likely))
 
     def _end_update(self, track: Track) -> None:
         name, round_ = self.tracks.name(track), self.tracks.next_round(track)
@@ -202,6 +224,7 @@ class Training(follower.Observer):
             self.logbook.hold(measurement)
         self.logbook.several_solvers |= self.tracks.are_several
         self.logbook.advance(round_, labelled=False)
+        self._begin_routine(track)
 
     def _on_non_finite(self, origin: Origin) -> None:
         told = self.diagnose(Diagnosis.on_non_finite, self.round, origin)

@@ -10,6 +10,7 @@ from typing import Any
 from .._monitors.directory import MonitorDirectory
 from .._monitors.monitor import Monitor
 from .._nnabla import follower
+from .._nnabla.observer import guarded
 from .._nnabla.parameters import Parameters
 from .._summaries.finding import Finding
 from .._support.notices import logger
@@ -142,7 +143,7 @@ class _Listener(listeners.Listener):
 
     def call(self, action: Any, *arguments: Any) -> None:
         with follower.OwnWork():
-            follower.guarded(self._training, action, *arguments)
+            guarded(self._training, action, *arguments)
 
 
 @at_exit(Exit.WATCH)

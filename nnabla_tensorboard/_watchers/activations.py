@@ -13,8 +13,8 @@ from .._graph.model import Node
 from .._monitors.scheduled import NOTHING_TO_DO, ScheduledMonitor
 from .._nnabla import follower
 from .._nnabla.arrays import has_data, has_gradient
-from .._nnabla.follower import Pass
 from .._nnabla.links import inputs_of, outputs_of
+from .._nnabla.observer import CHECKS, Pass
 from .._nnabla.parameters import Parameters
 from .._summaries.text import literal
 from .._support.notices import logger
@@ -205,7 +205,7 @@ class _Capture(BlockObserver):
             self._cards.show_picture(layer)
 
     def after_solver(self, solver: Solver, method: str, result: Any) -> None:
-        if method in follower.CHECKS and result:  # The script skips this update, and may try again in the block.
+        if method in CHECKS and result:  # The script skips this update, and may try again in the block.
             self._probe.forget_gradients()
 
     def show(self) -> bool:

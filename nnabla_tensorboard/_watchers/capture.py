@@ -7,7 +7,8 @@ from typing import Iterator
 
 import nnabla as nn
 
-from .._nnabla.follower import Observer, follow, unfollow
+from .._nnabla.follower import follow, unfollow
+from .._nnabla.observer import Observer
 
 
 class BlockObserver(Observer):

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._graph.model import Node
 from .._nnabla.arrays import is_written
-from .._nnabla.follower import Pass
+from .._nnabla.observer import Pass
 from .._summaries.statistics import measure
 from .evidence import Evidence, Kernel, Look
 from .evidence_idle import IdleParameters, Script
@@ -25,6 +25,7 @@ from .layers import Layers
 _MOST_PASSES = 3  # Of one update. The rest of an accumulation would show the same.
 _FIRST_LOOKS, _MOST_LOOKS = 8, 64
 _WEIGHT_SAMPLE = 2048
+_LOSS_AFTER = "loss after"
 
 
 class _Clearing:
@@ -87,6 +88,21 @@ class Collector:
         self._passes.append(PassEvidence(root, plan, reader))
         return True
 
+    def needs_every_round(self, name: str) -> bool:
+        return self._idle.waits_on(name)
+
+    def passes_over(self, name: str, age: int, loss: float, rate: float) -> bool:
+        """Whether there is nothing to see. If so, this call stands for `before_backward` and `before_update`."""
+        clearing, rates, losses = self._clearing[name], self._levels[name], self._levels[_LOSS_AFTER, name]
+        if self.schedule.is_due(age) or rates.is_jump(rate) or losses.is_jump(loss):
+            return False
+        if clearing.witness is None or is_written(clearing.witness.grad):
+            return False
+        rates.follow(rate)
+        losses.follow(loss)
+        self._passes, self._pass_count, clearing.seen = [], 1, {True}
+        return True
+
     def before_function(self, function: Any) -> None:
         self._passes[-1].before(function)
 
@@ -142,8 +158,8 @@ class Collector:
             if loss is None and not reader.on_device:  # To read it at every step would make a device wait.
                 loss = loss_of(root, reader)
             if loss is not None:
-                values["loss after", self._last_solver] = loss  # A GAN's losses are told apart by their turn.
-        return sum(self._levels[key].jumps(value) for key, value in values.items()) > 0
+                values[_LOSS_AFTER, self._last_solver] = loss  # A GAN's losses are told apart by their turn.
+        return sum(self._levels[key].follow(value) for key, value in values.items()) > 0
 
 
 def _kernel(node: Node, before: np.ndarray, gradient: float) -> Kernel:

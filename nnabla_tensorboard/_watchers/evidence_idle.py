@@ -42,6 +42,10 @@ class IdleParameters:
         self._searched: set[nn.Variable] = set()
         self._excused: set[nn.Variable] = set()  # In a solver that is yet to be used, or updated without one.
 
+    def waits_on(self, solver: str) -> bool:
+        """Whether it holds a parameter that has yet to get a gradient."""
+        return bool(self._waiting.get(solver))
+
     def note_update(self, solver: str) -> None:
         """Call it before every update. In most trainings nothing is waiting."""
         if waiting := self._waiting.get(solver):

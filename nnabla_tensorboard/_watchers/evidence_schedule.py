@@ -40,10 +40,14 @@ class Level:
     def __init__(self) -> None:
         self._first = self._usual = math.nan
 
-    def jumps(self, value: float) -> bool:
+    def is_jump(self, value: float) -> bool:
+        # A small loss swings widely from batch to batch, so it must also be worse than it began.
+        return value > _JUMP * self._usual and value > self._first
+
+    def follow(self, value: float) -> bool:
+        """Returns whether it is a jump."""
         if not math.isfinite(self._usual):
             self._first = self._usual = abs(value)
-        # A small loss swings widely from batch to batch, so it must also be worse than it began.
-        jumped = value > _JUMP * self._usual and value > self._first
+        jumped = self.is_jump(value)
         self._usual += (abs(value) - self._usual) * (1 if jumped else 0.1)
         return jumped

@@ -10,8 +10,8 @@ from nnabla.solver import Solver
 from .._graph.model import Node
 from .._nnabla import follower
 from .._nnabla.arrays import has_data, has_gradient, has_value
-from .._nnabla.follower import Pass
 from .._nnabla.links import inputs_of, outputs_of
+from .._nnabla.observer import CHECKS, UPDATE, ZERO, Observer, Pass
 from .._support.notices import logger
 from .capture import BlockObserver
 from .meter import Meter
@@ -117,7 +117,7 @@ class FiniteCheck(BlockObserver):
             self._report(culprit, roots)
 
 
-class _Suspect(follower.Observer):
+class _Suspect(Observer):
     """Waits, beyond the end of the block, for what the script does with gradients that have overflowed."""
 
     def __init__(self, convict: Callable[[Culprit, Sequence[nn.Variable]], None]) -> None:
@@ -134,9 +134,9 @@ class _Suspect(follower.Observer):
             follower.follow(self)
 
     def after_solver(self, solver: Solver, method: str, result: Any) -> None:
-        if method == follower.UPDATE:
+        if method == UPDATE:
             self._close()
-        elif self.culprit and (method == follower.ZERO or (method in follower.CHECKS and result)):
+        elif self.culprit and (method == ZERO or (method in CHECKS and result)):
             self._skipped += 1
             if self._skipped == MAX_SKIPPED_UPDATES:
                 self._close()

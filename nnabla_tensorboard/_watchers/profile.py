@@ -13,8 +13,9 @@ from .._graph.model import Node
 from .._monitors.scheduled import NOTHING_TO_DO, ScheduledMonitor
 from .._nnabla.arrays import bytes_of
 from .._nnabla.devices import wait_for
-from .._nnabla.follower import Pass, install
+from .._nnabla.follower import install
 from .._nnabla.links import outputs_of
+from .._nnabla.observer import Pass
 from .._nnabla.parameters import Parameters
 from .._summaries import graph
 from .._writer.base import to_step
