@@ -1,6 +1,6 @@
 """A PNG encoder several times as fast as Pillow's, which tries every filter on every row and packs with zlib.
 
-We use one filter, in NumPy, and libdeflate, or for a much enlarged picture, zlib's run-length mode.
+We use one filter, in NumPy, and libdeflate.
 """
 
 from __future__ import annotations
@@ -20,9 +20,9 @@ _LEVEL = 6  # Below it, gentle gradients come out a fifth larger than Pillow's.
 def encode(picture: np.ndarray) -> bytes:
     """`picture` is (H, W, 1 to 4) uint8."""
     height, width, channels = picture.shape
+    rows = _filtered_enlargement(picture) if np.array_equal(picture[:1], picture[1:2]) else _filtered(picture)
     header = struct.pack(">IIBBxxx", width, height, 8, _COLOUR_TYPES[channels])
-    is_enlarged = np.array_equal(picture[:1], picture[1:2])
-    data = _packed_enlargement(picture) if is_enlarged else deflate.zlib_compress(_filtered(picture).data, _LEVEL)
+    data = deflate.zlib_compress(rows.data, _LEVEL)
     return b"".join((_SIGNATURE, _chunk(b"IHDR", header), _chunk(b"IDAT", data), _chunk(b"IEND", b"")))
 
 
@@ -46,16 +46,13 @@ def _filtered(picture: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _packed_enlargement(picture: np.ndarray) -> bytes | bytearray:
-    """Faster where rows repeat, as in feature maps: a repeat filters to zeros."""
+def _filtered_enlargement(picture: np.ndarray) -> np.ndarray:
+    """The same as `_filtered`, but faster where rows repeat, as in feature maps: a repeat filters to zeros."""
     fresh = np.append(True, (picture[1:] != picture[:-1]).any(axis=(1, 2)))
     rows = np.zeros((len(picture), 1 + picture[0].size), np.uint8)
     rows[:, 0] = _PAETH
     rows[fresh] = _filtered(picture[fresh])
-    if np.count_nonzero(fresh) > len(picture) / 4:
-        return deflate.zlib_compress(rows.data, _LEVEL)
-    runs_only = zlib.compressobj(strategy=zlib.Z_RLE)  # Twice as fast for little else than zeros, and as small.
-    return runs_only.compress(rows.data) + runs_only.flush()
+    return rows
 
 
 def _chunk(kind: bytes, data: bytes | bytearray) -> bytes:
