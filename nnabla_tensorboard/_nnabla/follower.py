@@ -21,7 +21,7 @@ from . import devices
 from .observer import ADJUSTMENTS, BACKWARD, CHECKS, FORWARD, SCALE, UPDATE, ZERO, Hook, Hooks, Observer, Pass, guarded
 from .patching import Method, wrap_function, wrap_method
 
-_CHANGES = (
+_ALTERATIONS = (
     (Solver, "set_parameters"),
     (Solver, "remove_parameters"),
     (Solver, "clear_parameters"),
@@ -60,7 +60,7 @@ class _ThreadState(threading.local):
 
 
 state = _ThreadState()
-changes = 0  # How often a solver has been given other parameters, or a graph been altered. To look takes far longer.
+alterations = 0  # How often a solver's parameters or a graph have been altered. To ask NNabla takes far longer.
 _observers: tuple[Observer, ...] = ()
 _lock = fork_safe_lock()
 
@@ -130,15 +130,14 @@ def _install_once() -> None:
     wrap_method(nn.function.Function, "_cg_call", _auto_forward)
     for method in (UPDATE, SCALE, ZERO, *CHECKS, *ADJUSTMENTS):
         wrap_method(Solver, method, functools.partial(_solver_method, method))
-    for owner, method in _CHANGES:
-        wrap_method(owner, method, _change)
+    for owner, method in _ALTERATIONS:
+        wrap_method(owner, method, _alteration)
 
 
 def _forward(original: Method) -> Method:
     def forward(self, clear_buffer=False, clear_no_need_grad=False, function_pre_hook=None, function_post_hook=None):  # type: ignore[no-untyped-def]
         call = functools.partial(original, self, clear_buffer, clear_no_need_grad)
-        if not (_observers and _took_shortcut(FORWARD, None, None, call, function_pre_hook, function_post_hook)):
-            _run([self], False, clear_buffer, call, function_pre_hook, function_post_hook)
+        _run_forward([self], clear_buffer, call, function_pre_hook, function_post_hook)
 
     return forward
 
@@ -148,10 +147,14 @@ def _forward_all(original: Method) -> Method:
         variables, clear_buffer=False, clear_no_need_grad=False, function_pre_hook=None, function_post_hook=None
     ):
         call = functools.partial(original, variables, clear_buffer, clear_no_need_grad)
-        if not (_observers and _took_shortcut(FORWARD, None, None, call, function_pre_hook, function_post_hook)):
-            _run(variables, False, clear_buffer, call, function_pre_hook, function_post_hook)
+        _run_forward(variables, clear_buffer, call, function_pre_hook, function_post_hook)
 
     return forward_all
+
+
+def _run_forward(roots: Sequence[Any], clears: bool, call: Method, *hooks: Hook | None) -> None:
+    if clears or not (_observers and _took_shortcut(FORWARD, roots, None, call, *hooks)):
+        _run(roots, False, clears, call, *hooks)
 
 
 def _backward(original: Method) -> Method:
@@ -210,7 +213,7 @@ def _auto_forward(original: Method) -> Method:
     return _cg_call
 
 
-def _took_shortcut(method: str, subject: Any, seed: Any, call: Method, *hooks: Hook | None) -> bool:
+def _took_shortcut(method: str, subject: Any, grad: Any, call: Method, *hooks: Hook | None) -> bool:
     """Make the call, which returns nothing, if the only observer's shortcut takes it."""
     observers = _observers
     if len(observers) != 1 or state.busy or state.dynamic:
@@ -219,7 +222,7 @@ def _took_shortcut(method: str, subject: Any, seed: Any, call: Method, *hooks: H
     if shortcut is None or observer.thread != threading.get_ident():
         return False
     with OwnWork():
-        if not guarded(observer, shortcut.takes, method, subject, seed):
+        if not guarded(observer, shortcut.take, method, subject, grad):
             return False
         start = perf_counter()
         call(*hooks)
@@ -294,12 +297,12 @@ def _solve(solver: Solver, method: str, call: Method) -> Any:
     return result
 
 
-def _change(original: Method) -> Method:
+def _alteration(original: Method) -> Method:
     def call(self: Any, *arguments: Any, **options: Any) -> Any:
-        global changes
+        global alterations
         try:
             return original(self, *arguments, **options)
         finally:
-            changes += 1
+            alterations += 1
 
     return call

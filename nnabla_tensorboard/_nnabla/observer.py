@@ -73,11 +73,11 @@ class Shortcut:
     A pass leaves the processor's caches cold, so that each Python function after it costs microseconds.
     """
 
-    def takes(self, method: str, subject: Any, seed: Any) -> bool:
-        """Whether it has dealt with a call that is about to be made. If not, the observer hears of it as usual.
+    def take(self, method: str, subject: Any, grad: Any) -> bool:
+        """Deal with a call that is about to be made, or return False for the observer to hear of it as usual.
 
-        `subject` is the solver, or a backward pass's root, and `seed` is that pass's `grad`. It must not take what the
-        follower itself notes: a loss scale, `scale_grad`, or a check.
+        `subject` is a forward pass's roots, a backward pass's root, or the solver. `grad` is a backward pass's. It
+        must not take what the follower itself notes: a loss scale, `scale_grad`, or a check.
         """
         raise NotImplementedError
 

@@ -45,7 +45,7 @@ class Diagnosis:
         self._judge = Judge()
         self._stopwatch, self._begun_round = Stopwatch(), -1
         self._listener = _Listener(self, self._evidence.series)
-        self._nan_is_new = self._has_examined = False
+        self._is_listening = self._nan_is_new = self._has_examined = False
         self._findings: list[Finding] = []
         self._outlets: Outlets | None = None
 
@@ -58,6 +58,9 @@ class Diagnosis:
     def before_pass(self, run: Pass, loss: float | None) -> bool:
         """Returns whether to call `before_function` in this pass."""
         round_ = self.training.round
+        if not self._is_listening:  # Not sooner: the process that trains may be a fork, which inherits no listener.
+            self._is_listening = True
+            listeners.subscribe(self._listener)
         if not run.backward:
             if self._nan_is_new:  # The script has skipped the update.
                 self._examine()
@@ -67,14 +70,15 @@ class Diagnosis:
         rates = {track.name: track.solver.learning_rate() for track in self.training.tracks.all}
         return self._collector.before_backward(run, round_, loss, rates)
 
-    def needs_every_round(self, track: Track) -> bool:
-        return self._collector.needs_every_round(track.name)
+    def has_idle_parameters(self, track: Track) -> bool:
+        """If so, it must hear of every pass, to learn whether and why they get no gradient."""
+        return self._collector.has_idle_parameters(track.name)
 
-    def needs_round(self, track: Track, loss: float) -> bool:
-        """Before the backward pass of a round that repeats the last. If not, it need hear only `after_update`."""
+    def refuses_to_skip(self, track: Track, loss: float) -> bool:
+        """Ask before the backward pass of a round that repeats the last. If it skips, call only `after_update`."""
         round_ = track.last_round + 1
         self._begin_round(round_)
-        return not self._collector.passes_over(track.name, round_, loss, track.solver.learning_rate())
+        return not self._collector.try_to_skip(track.name, round_, loss, track.solver.learning_rate())
 
     def before_function(self, function: Any) -> None:
         self._collector.before_function(function)
@@ -130,8 +134,6 @@ class Diagnosis:
     def _begin_round(self, round_: int) -> None:
         if round_ <= self._begun_round:
             return
-        if self._begun_round < 0:  # Not sooner: the process that trains may be a fork, which inherits no listener.
-            listeners.subscribe(self._listener)
         self._begun_round = round_
         # The lap ends here, before any measuring, which would count as time outside.
         if times := self._stopwatch.lap(round_):
@@ -144,7 +146,7 @@ class Diagnosis:
 
     def _new_collector(self) -> Collector:
         gap = max(self.training.interval, _LONGEST_GAP)
-        return Collector(gap, lambda root: self.training.networks.of([root]), self)
+        return Collector(gap, lambda root: self.training.networks.before_backward(root), self)
 
     def _examine(self, ended: bool = False) -> None:
         evidence, self._nan_is_new = self._evidence, False

@@ -60,7 +60,7 @@ class Passes:
                 self.probe.layers = {f: layer for f, layer in self.probe.layers.items() if f in kept}
             if self._forward_passes[familiar] > _MAX_FORWARD_PASSES:
                 return False
-        network = self._networks.of(run.roots)
+        network = self._networks.before_backward(run.roots[0]) if run.backward else self._networks.of(run.roots)
         if _names(network) <= {name for each in self._measured.values() for name in _names(each)}:
             return False  # The same network, built again for the next batch.
         self.probe.add(network, selection.layers(network), kept)
@@ -69,6 +69,10 @@ class Passes:
             for function in network.of_function:  # Whatever a forward pass that we did not see has left.
                 self.probe.measure_output(function)
         return True
+
+    def drop_measurements(self) -> None:
+        """They hold their graphs, among which may be a validation's that the script has dropped."""
+        self.probe, self._measured = LayerProbe(), {}
 
     def network_of(self, root: nn.Variable) -> Layers:
         return self._networks.of([root])

@@ -24,37 +24,41 @@ class Routine(Shortcut):
     """
 
     def __init__(self, training: Training, track: Track, root: nn.Variable) -> None:
-        self.root = root
-        self.has_gradients = False  # Whether it has taken a backward pass since the last update.
-        self._is_quiet = False  # Whether a forward pass has found this step not to be due.
-        self._training, self._track = training, track
+        self.track, self.root = track, root
+        self.took_forward = self.took_backward = False  # Since the last update.
+        self._training = training
 
-    def takes(self, method: str, subject: Any, seed: Any) -> bool:
+    def take(self, method: str, subject: Any, grad: Any) -> bool:
         if method == FORWARD:
-            self._is_quiet = self._training.logbook.is_idle and not self._training.is_due(self._track)
-            return self._is_quiet
+            return self.track.roots.issuperset(map(hash, subject)) and self._take_forward()
         if method == BACKWARD:
-            is_unscaled = isinstance(seed, (int, float)) and seed <= 1
-            return subject is self.root and is_unscaled and self._is_quiet and self._takes_backward()
-        if subject is not self._track.solver:
+            is_unscaled = isinstance(grad, (int, float)) and grad <= 1
+            return subject is self.root and is_unscaled and self.took_forward and self._take_backward()
+        if subject is not self.track.solver:
             return False
         if method == UPDATE:
-            return self.has_gradients and not subject.check_inf_or_nan_grad()
+            return self.took_backward and not subject.check_inf_or_nan_grad()
         return method == ZERO or method in ADJUSTMENTS
 
     def after_update(self) -> None:
-        training, track = self._training, self._track
-        self.has_gradients = self._is_quiet = False
-        training.tracks.count_update(track)
-        training.diagnose(Diagnosis.after_update, track.name, track.last_round)
+        self.took_forward = self.took_backward = False
+        self._training.tracks.count_update(self.track)
+        self._training.diagnose(Diagnosis.after_update, self.track.name, self.track.last_round)
 
-    def _takes_backward(self) -> bool:
-        training, track, root = self._training, self._track, self.root
+    def _take_forward(self) -> bool:
+        logbook = self._training.logbook
+        if not logbook.is_idle or self._training.is_due(self.track):
+            return False
+        if not self.took_forward:
+            logbook.sample_system(self.track.last_round)
+        self.took_forward = True
+        return True
+
+    def _take_backward(self) -> bool:
+        root = self.root
         if not (root.size == 1 and has_data(root) and math.isfinite(loss := view(root.data).item())):
             return False
-        if not self.has_gradients:
-            if training.diagnose(Diagnosis.needs_round, track, loss):
-                return False
-            training.logbook.sample_system(track.last_round)
-            self.has_gradients = True
+        if not self.took_backward and self._training.diagnose(Diagnosis.refuses_to_skip, self.track, loss):
+            return False
+        self.took_backward = True
         return True

@@ -36,7 +36,7 @@ class Track:
 
     def refresh(self, names: Names, networks: Callable[[], list[Layers]]) -> None:
         """It runs at every update, so it looks names up only when the solver's parameters have changed."""
-        last, self._refreshed = self._refreshed, (id(self.solver), follower.changes)
+        last, self._refreshed = self._refreshed, (id(self.solver), follower.alterations)
         if last == self._refreshed:
             return
         held = {hash(variable): variable for variable in self.solver.get_parameters().values()}

@@ -102,13 +102,13 @@ class Training(Observer):
     def before_pass(self, run: Pass) -> bool:
         self._begin_passes()
         self.logbook.advance(self.tracks.round, labelled=True)
-        self.networks.note(run, self.round)
         self._passes.note(run)
         self._measuring_layers = self._activations and self._prepare_layers(run)
         loss = None
         if run.backward:
             self._probes, loss = {}, plain_loss(run.roots[0])
-            self._routine_root = run.roots[0] if loss is not None and self.networks.is_familiar(run.roots) else None
+            is_repeated = loss is not None and any(hash(run.roots[0]) in track.roots for track in self.tracks.all)
+            self._routine_root = run.roots[0] if is_repeated and not run.dynamic else None
             self._alarm.check_loss(run.roots[0], loss, self._passes)
         self._diagnosing_pass = self.diagnose(Diagnosis.before_pass, run, loss)
         return self._measuring_layers or self._diagnosing_pass
@@ -171,15 +171,18 @@ class Training(Observer):
         is_scaled = follower.state.loss_scale != 1 or follower.state.rescaled
         if root is None or is_scaled or self.tracks.all != [track]:
             return
-        if not self.diagnose(Diagnosis.needs_every_round, track):
+        if not self.diagnose(Diagnosis.has_idle_parameters, track):
             self.shortcut = Routine(self, track, root)
+            self._passes.drop_measurements()  # No pass will replace them while it lasts.
 
     def _end_routine(self) -> None:
+        """Catch up on the passes of this step that the routine has taken."""
         routine, self.shortcut = self.shortcut, None
-        if routine:  # The passes that we last heard of are over, and so are their measurements.
+        if routine and routine.took_forward:
             self._passes = Passes(self.networks)
-            self._passes.note(Pass([routine.root], backward=True))
-            self._passes.used = not routine.has_gradients
+            self._passes.hashes.update(routine.track.roots)
+            if routine.took_backward:
+                self._passes.note(Pass([routine.root], backward=True))
 
     def _track_of(self, solver: Solver) -> Track:
         track = self.tracks.of(solver)
@@ -215,6 +218,8 @@ class Training(Observer):
             self._alarm.check_weights(measurement)
         self.tracks.count_update(track)
         track.roots, self._passes.used = frozenset(self._passes.hashes), True
+        recent = (each.roots for each in self.tracks.all if each.last_round >= round_ - 1)
+        self.networks.keep_only(frozenset().union(*recent))
         self.diagnose(Diagnosis.after_update, name, round_)
         if measurement and track.schedule:
             track.schedule.done(round_)

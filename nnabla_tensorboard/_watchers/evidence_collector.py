@@ -73,7 +73,7 @@ class Collector:
         if not self._pass_count:
             self._passes = []
         self._pass_count += 1
-        if self._is_surprising(root, loss, rates, reader):
+        if self._pass_count == 1 and self._is_surprising(root, loss, rates, reader):
             self.schedule.look_closely(age)
         if self.schedule.is_due(age):
             self._looking_at = age
@@ -88,11 +88,11 @@ class Collector:
         self._passes.append(PassEvidence(root, plan, reader))
         return True
 
-    def needs_every_round(self, name: str) -> bool:
+    def has_idle_parameters(self, name: str) -> bool:
         return self._idle.waits_on(name)
 
-    def passes_over(self, name: str, age: int, loss: float, rate: float) -> bool:
-        """Whether there is nothing to see. If so, this call stands for `before_backward` and `before_update`."""
+    def try_to_skip(self, name: str, age: int, loss: float, rate: float) -> bool:
+        """If there is nothing to see, stand in for `before_backward` and `before_update`, and return True."""
         clearing, rates, losses = self._clearing[name], self._levels[name], self._levels[_LOSS_AFTER, name]
         if self.schedule.is_due(age) or rates.is_jump(rate) or losses.is_jump(loss):
             return False
@@ -154,11 +154,10 @@ class Collector:
 
     def _is_surprising(self, root: nn.Variable, loss: float | None, rates: Mapping[str, float], reader: Reader) -> bool:
         values: dict[Any, float] = dict(rates)
-        if self._pass_count == 1:
-            if loss is None and not reader.on_device:  # To read it at every step would make a device wait.
-                loss = loss_of(root, reader)
-            if loss is not None:
-                values[_LOSS_AFTER, self._last_solver] = loss  # A GAN's losses are told apart by their turn.
+        if loss is None and not reader.on_device:  # To read it at every step would make a device wait.
+            loss = loss_of(root, reader)
+        if loss is not None:
+            values[_LOSS_AFTER, self._last_solver] = loss  # A GAN's losses are told apart by their turn.
         return sum(self._levels[key].follow(value) for key, value in values.items()) > 0
 
 

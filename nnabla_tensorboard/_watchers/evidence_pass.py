@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import zlib
-from typing import Any, Callable, Container
+from typing import Any, Container
 
 import nnabla as nn
 import numpy as np
@@ -43,14 +43,14 @@ class PassEvidence:
         self._saturated: dict[Node, list[float]] = {}
         for hidden in plan.hidden:
             self._measure_units(hidden)
-        self._tasks: dict[Any, tuple[Callable[[Node], None], Node]] = {
-            **{node.source: (self._measure_flow, node) for node in plan.flows},
-            **{node.source: (self._measure_labels, node) for node in plan.losses},
-        }
+        self._flows_at = {node.source: node for node in plan.flows}
+        self._losses_at = {node.source: node for node in plan.losses}
 
     def before(self, function: Any) -> None:
-        if task := self._tasks.get(function):
-            task[0](task[1])
+        if node := self._losses_at.get(function):
+            self._measure_labels(node)
+        elif node := self._flows_at.get(function):
+            self._measure_flow(node)
 
     def units(self, held: Container[nn.Variable]) -> list[Units]:
         """Of the network whose parameters are `held`. A generator's last tanh is its output, and may be saturated."""

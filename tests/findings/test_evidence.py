@@ -306,3 +306,16 @@ def test_gradients_from_nn_grad_are_not_claimed_to_be_checked(capsys):
     training.passes = lambda step: nn.forward_all([training.loss, *gradients])
     assert training.findings(range(3)) == []
     assert "not checked" in capsys.readouterr().err and "findings/records" not in read_run("log").tags
+
+
+def test_a_validation_before_the_first_update_counts_as_the_untrained_loss():
+    """Beside it, a small loss's drift is no overfitting."""
+    training = Classifier()
+    with Monitor("log") as monitor, watch(monitor, activations=False, system=False) as watcher:
+        losses, validation = (MonitorSeries(name, monitor, verbose=False) for name in ("loss", "test loss"))
+        for step in range(0, 400, 20):
+            training.loss.forward(clear_buffer=True)
+            validation.add(step, 0.05 + abs(step - 100) * 1e-4 if step else 2.3)
+            training.train(range(20))
+            losses.add(step + 19, 2 / (1 + step))
+    assert watcher.findings == [] and not watcher._diagnosis.failed

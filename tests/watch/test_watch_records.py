@@ -325,3 +325,33 @@ def test_a_graph_that_is_altered_in_place_is_read_again():
             step(loss, solver)
     ops = {at: {row["op"] for row in rows.values()} for at, rows in records("activations").items()}
     assert [at for at in ops if "Tanh" in ops[at]] == [14] and "Identity" not in ops[14]
+
+
+def test_the_shapes_are_those_of_a_batch_that_changes_its_size():
+    x, loss, solver = regression()
+    with watched():
+        for i in range(15):
+            x.reset_shape((i + 1, 4), force=True)
+            x.d = 1
+            step(loss, solver)
+    shapes = {at: rows[RELU]["shape"] for at, rows in records("activations").items()}
+    assert [shapes[at] for at in (4, 9, 14)] == [(5, 5), (10, 5), (15, 5)]
+
+
+@pytest.mark.parametrize("findings", [False, True])
+def test_a_graph_that_the_script_has_dropped_is_soon_freed(findings, request):
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    (old_input, loss, solver), validation_input = regression(), batch(2)
+    series = tb.MonitorSeries("loss", monitor := tb.Monitor("log"), verbose=False)
+    with tb.watch(monitor, 20, findings=findings, system=False):
+        for i in range(45):
+            if i == 39:  # It is due, so this validation is measured in case it is the training pass.
+                F.mean(mlp(validation_input) ** 2).forward()
+            if i == 43:
+                assert not validation_input.function_references
+                assert old_input.function_references
+                loss = F.mean(mlp(batch(1)) ** 2)
+            step(loss, solver)
+            series.add(i, loss)
+        assert not old_input.function_references

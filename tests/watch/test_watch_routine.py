@@ -23,11 +23,12 @@ def train(event, directory):
     nn.seed(0)
     rng = np.random.default_rng(0)
     x, scale, shift = nn.Variable((8, 4)), nn.Variable((1, 1)), nn.Variable((1, 1))
-    early = PF.affine(x, 4, name="early") if event == "an unlinked layer" else F.identity(x)
+    early = PF.affine(x, 4, name="early") if event == "an unlinked layer" else x
     y = mlp(early.get_unlinked_variable(need_grad=False)).apply(persistent=True)
     loss = F.mean(((y - x) ** 2 * scale + scale) ** 0.5) + F.mean(PF.affine(y, 1, name="aside") ** 2)
     other_loss, solver, second = F.mean(F.log(y**2 + shift)), solver_for(), S.Sgd(0.01)
     second.set_parameters({"W": nn.get_parameters()["aside/affine/W"]})
+    computed, sink = [early, loss] if event == "an unlinked layer" else [loss], F.sink(loss.apply(persistent=True))
     first, written = 1000 if event == "a resume" else 0, []
     with tb.Monitor(directory) as monitor, tb.watch(monitor, 25, system=event == "nothing") as watcher:
         own = tb.MonitorParameters("own", monitor, LATE + 1)
@@ -40,14 +41,14 @@ def train(event, directory):
             x.d = rng.normal(size=x.shape) * (255 if has("raw input", lasting=True) else 1)
             scale.d = 0 if has("a NaN gradient") else -1 if has("a NaN loss") else 1
             shift.d = -99 if has("a NaN in another loss") else 1
-            solver.set_learning_rate(30 if has("a wild rate", lasting=True) else 0.01)
+            rise = np.clip(i - LATE, 0, 4) / 100 if event == "accumulation" else 0
+            solver.set_learning_rate(30 if has("a wild rate", lasting=True) else 0.01 + rise)
             if has("fewer parameters"):
                 solver.remove_parameters(["fc2/affine/W", "fc2/affine/b"])
             if not has("no zero_grad", lasting=True):
                 solver.zero_grad()
-            early.forward()
-            for _ in range(2 if event == "accumulation" else 1):
-                loss.forward(clear_no_need_grad=True)
+            for _ in range(4 if event == "accumulation" else 1):
+                nn.forward_all([sink] if "sink" in event and i >= 70 else computed, clear_no_need_grad=True)
                 loss.backward(64 if has("loss scaling", lasting=True) else 1, clear_buffer=True)
             if "another loss" in event and i % 6 == 0:
                 other_loss.forward()
@@ -58,6 +59,8 @@ def train(event, directory):
             solver.weight_decay(1e-4)
             if event == "a jump and a check" and i == 76:  # It is due at once, and the layers of step 74 are long past.
                 series.add(100, loss)
+                solver.check_nan_grad()
+            if event == "a sink and a check" and i == 73:
                 solver.check_nan_grad()
             if has("a second solver, first", lasting=True):
                 second.update()
@@ -70,6 +73,8 @@ def train(event, directory):
                 written.append(steps(directory, "parameters/records"))
             if event == "validation" and i % 7 == 0:
                 loss.forward(clear_buffer=True)
+            for _ in range(6 if "sink" in event and i == 73 else 0):  # A validation that looks like training.
+                other_loss.forward()
         looks = watcher._diagnosis._evidence.looks
     assert not watcher._training.failed and not watcher._diagnosis.failed
     shown = {
@@ -89,6 +94,8 @@ def train(event, directory):
         ("rare indices", None),
         ("validation", None),
         ("accumulation", None),
+        ("a sink", None),
+        ("a sink and a check", None),
         ("another loss", None),
         ("a second solver", None),
         ("a second solver, first", None),
@@ -110,7 +117,7 @@ def test_all_is_as_without_the_shortcut(event, found, monkeypatch):
     monkeypatch.setattr(Routine, "after_update", lambda routine: taken.append(after_update(routine)))
     quick = train(event, "quick")
     assert len(taken) > 20 or event == "an unlinked layer"  # The findings follow that one at every step.
-    monkeypatch.setattr(Routine, "takes", lambda *_: False)
+    monkeypatch.setattr(Routine, "take", lambda *_: False)
     assert quick == train(event, "full")
     assert next((finding.kind for finding in quick[1]), None) == found
 
