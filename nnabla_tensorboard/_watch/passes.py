@@ -70,9 +70,11 @@ class Passes:
                 self.probe.measure_output(function)
         return True
 
-    def drop_measurements(self) -> None:
-        """They hold their graphs, among which may be a validation's that the script has dropped."""
-        self.probe, self._measured = LayerProbe(), {}
+    def repeated(self, root: nn.Variable) -> Passes:
+        """The same again, unmeasured. It holds no graph but `root`'s, since the script may drop the others."""
+        passes = Passes(self._networks)
+        passes.used, passes.hashes, passes._roots = True, set(self.hashes), {hash(root): root}
+        return passes
 
     def network_of(self, root: nn.Variable) -> Layers:
         return self._networks.of([root])

@@ -24,41 +24,40 @@ class Routine(Shortcut):
     """
 
     def __init__(self, training: Training, track: Track, root: nn.Variable) -> None:
-        self.track, self.root = track, root
-        self.took_forward = self.took_backward = False  # Since the last update.
-        self._training = training
+        self._training, self._track, self._root = training, track, root
+        self.took_forward = self._took_backward = False  # Since the last update.
 
     def take(self, method: str, subject: Any, grad: Any) -> bool:
         if method == FORWARD:
-            return self.track.roots.issuperset(map(hash, subject)) and self._take_forward()
+            return self._track.roots.issuperset(map(hash, subject)) and self._take_forward()
         if method == BACKWARD:
             is_unscaled = isinstance(grad, (int, float)) and grad <= 1
-            return subject is self.root and is_unscaled and self.took_forward and self._take_backward()
-        if subject is not self.track.solver:
+            return subject is self._root and is_unscaled and self.took_forward and self._take_backward()
+        if subject is not self._track.solver:
             return False
         if method == UPDATE:
-            return self.took_backward and not subject.check_inf_or_nan_grad()
+            return self._took_backward and not subject.check_inf_or_nan_grad()
         return method == ZERO or method in ADJUSTMENTS
 
     def after_update(self) -> None:
-        self.took_forward = self.took_backward = False
-        self._training.tracks.count_update(self.track)
-        self._training.diagnose(Diagnosis.after_update, self.track.name, self.track.last_round)
+        self.took_forward = self._took_backward = False
+        self._training.tracks.count_update(self._track)
+        self._training.diagnose(Diagnosis.after_update, self._track.name, self._track.last_round)
 
     def _take_forward(self) -> bool:
         logbook = self._training.logbook
-        if not logbook.is_idle or self._training.is_due(self.track):
+        if not logbook.is_idle or self._training.is_due(self._track):
             return False
         if not self.took_forward:
-            logbook.sample_system(self.track.last_round)
+            logbook.sample_system(self._track.last_round)
         self.took_forward = True
         return True
 
     def _take_backward(self) -> bool:
-        root = self.root
+        root = self._root
         if not (root.size == 1 and has_data(root) and math.isfinite(loss := view(root.data).item())):
             return False
-        if not self.took_backward and self._training.diagnose(Diagnosis.refuses_to_skip, self.track, loss):
+        if not self._took_backward and self._training.diagnose(Diagnosis.refuses_to_skip, self._track, loss):
             return False
-        self.took_backward = True
+        self._took_backward = True
         return True

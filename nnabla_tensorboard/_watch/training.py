@@ -172,17 +172,12 @@ class Training(Observer):
         if root is None or is_scaled or self.tracks.all != [track]:
             return
         if not self.diagnose(Diagnosis.has_idle_parameters, track):
-            self.shortcut = Routine(self, track, root)
-            self._passes.drop_measurements()  # No pass will replace them while it lasts.
+            self.shortcut, self._passes = Routine(self, track, root), self._passes.repeated(root)
 
     def _end_routine(self) -> None:
-        """Catch up on the passes of this step that the routine has taken."""
         routine, self.shortcut = self.shortcut, None
-        if routine and routine.took_forward:
-            self._passes = Passes(self.networks)
-            self._passes.hashes.update(routine.track.roots)
-            if routine.took_backward:
-                self._passes.note(Pass([routine.root], backward=True))
+        if routine and routine.took_forward:  # In mid-step, so the passes that it has taken are yet to be used.
+            self._passes.used = False
 
     def _track_of(self, solver: Solver) -> Track:
         track = self.tracks.of(solver)

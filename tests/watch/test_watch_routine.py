@@ -47,20 +47,19 @@ def train(event, directory):
                 solver.remove_parameters(["fc2/affine/W", "fc2/affine/b"])
             if not has("no zero_grad", lasting=True):
                 solver.zero_grad()
+            is_scaled = has("loss scaling", lasting=True) or (event == "a sink and one scaled step" and i == 73)
             for _ in range(4 if event == "accumulation" else 1):
                 nn.forward_all([sink] if "sink" in event and i >= 70 else computed, clear_no_need_grad=True)
-                loss.backward(64 if has("loss scaling", lasting=True) else 1, clear_buffer=True)
+                loss.backward(64 if is_scaled else 1, clear_buffer=True)
             if "another loss" in event and i % 6 == 0:
                 other_loss.forward()
                 other_loss.backward()
             own.add(first + i)
-            if has("loss scaling", lasting=True):
+            if is_scaled:
                 solver.scale_grad(1 / 64)
             solver.weight_decay(1e-4)
             if event == "a jump and a check" and i == 76:  # It is due at once, and the layers of step 74 are long past.
                 series.add(100, loss)
-                solver.check_nan_grad()
-            if event == "a sink and a check" and i == 73:
                 solver.check_nan_grad()
             if has("a second solver, first", lasting=True):
                 second.update()
@@ -95,7 +94,7 @@ def train(event, directory):
         ("validation", None),
         ("accumulation", None),
         ("a sink", None),
-        ("a sink and a check", None),
+        ("a sink and one scaled step", None),
         ("another loss", None),
         ("a second solver", None),
         ("a second solver, first", None),
