@@ -269,8 +269,8 @@ def _solver_method(method: str, original: Method) -> Method:
         if state.busy:
             return original(self, *arguments, **options)
         if _observers:
-            call = functools.partial(original, self, *arguments, **options)
-            result = None if _took_shortcut(method, self, None, call) else _solve(self, method, call)
+            bound = functools.partial(original, self, *arguments, **options)
+            result = None if _took_shortcut(method, self, None, bound) else _solve(self, method, bound)
         else:
             result = original(self, *arguments, **options)
         if method == SCALE:

@@ -10,7 +10,7 @@ import nnabla as nn
 import numpy as np
 
 from .._nnabla import devices
-from .._nnabla.arrays import has_data, is_written, view
+from .._nnabla.arrays import has_data, is_written, single_number, view
 from .._nnabla.follower import training_context
 from .._nnabla.links import losses_of
 from .._watchers.meter import Meter
@@ -81,9 +81,9 @@ class Alarm:
 
 def plain_loss(root: nn.Variable) -> float | None:
     """Before a backward pass, its loss, if that is one number and can be read without waiting for a GPU."""
-    if root.size != 1 or devices.reduces_on_device(training_context()) or not has_data(root):
+    if devices.reduces_on_device(training_context()) or root.parent.info.type_name == "Sink":
         return None
-    return None if root.parent.info.type_name == "Sink" else view(root.data).item()
+    return single_number(root)
 
 
 def _non_finite(arrays: Iterable[tuple[nn.Variable, nn.NdArray]], context: nn.Context) -> list[nn.Variable]:

@@ -146,7 +146,7 @@ class Diagnosis:
 
     def _new_collector(self) -> Collector:
         gap = max(self.training.interval, _LONGEST_GAP)
-        return Collector(gap, lambda root: self.training.networks.before_backward(root), self)
+        return Collector(gap, self.training.networks.before_backward, self)
 
     def _examine(self, ended: bool = False) -> None:
         evidence, self._nan_is_new = self._evidence, False

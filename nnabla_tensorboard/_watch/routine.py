@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import nnabla as nn
 
-from .._nnabla.arrays import has_data, view
+from .._nnabla.arrays import single_number
 from .._nnabla.observer import ADJUSTMENTS, BACKWARD, FORWARD, UPDATE, ZERO, Shortcut
 from .diagnosis import Diagnosis
 from .solvers import Track
@@ -54,8 +54,8 @@ class Routine(Shortcut):
         return True
 
     def _take_backward(self) -> bool:
-        root = self._root
-        if not (root.size == 1 and has_data(root) and math.isfinite(loss := view(root.data).item())):
+        loss = single_number(self._root)
+        if loss is None or not math.isfinite(loss):
             return False
         if not self._took_backward and self._training.diagnose(Diagnosis.refuses_to_skip, self._track, loss):
             return False

@@ -86,7 +86,8 @@ class Training(Observer):
 
     def release(self) -> None:
         """Let go of the script's graphs and solvers."""
-        self.networks, self.shortcut, self._routine_root = Networks(self._names), None, None
+        self.networks.keep_only(frozenset())
+        self.shortcut = self._routine_root = None
         self._passes, self._probes, self.tracks.all = Passes(self.networks), {}, []
 
     def hears(self, thread: int, run: Pass | None) -> bool:
